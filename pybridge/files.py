@@ -14,6 +14,9 @@ from pybridge.errors import PybridgeError
 PathLike = str | os.PathLike[str]
 
 
+FIGURE_ENDINGS = (".pdf", ".svg", ".png")
+
+
 def shipped(folder: str) -> Path:
     """`templates` or `r_scripts`: inside an installed package, beside it in a checkout."""
     package = Path(__file__).parent
@@ -30,6 +33,12 @@ def require_writable(path: PathLike, source: PathLike | None = None) -> Path:
     if target.exists() and not target.is_file():
         raise PybridgeError(f"Cannot write '{path}': a folder or a device has that name.")
     return target
+
+
+def require_new_folder(path: PathLike) -> None:
+    if Path(path).expanduser().exists():
+        raise PybridgeError(f"'{path}' exists already; name a new folder.")
+    require_writable(path)
 
 
 @contextmanager

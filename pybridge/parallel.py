@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import secrets
+import signal
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from pybridge.cluster import Cluster, connected
 from pybridge.errors import require_whole
 
 Item = TypeVar("Item")
@@ -31,34 +35,68 @@ def settle_seed(seed: int | None) -> int:
     return int(seed)
 
 
-def settle_workers(workers: int | None) -> int:
-    """The number given, or every core this process may use."""
-    if workers is None:
-        from joblib import cpu_count
-
-        return cpu_count()
-    require_whole(workers, "workers", 1)
-    return workers
-
-
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Our matrices are thin: threads pay across chains, not inside one product."""
     return _controller().limit(limits=1, user_api="blas")
 
 
-def parallel_map(
-    function: Callable[[Item], Value], items: Sequence[Item], workers: int | None
-) -> Iterator[Value]:
-    """`function` of each item, in order. Items carry their own seeds."""
-    count = min(settle_workers(workers), len(items)) if len(items) > 1 else 1
-    with one_blas_thread():
-        if count == 1:
-            yield from map(function, items)
-        else:
-            from joblib import Parallel, delayed
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1
+    cluster: Cluster | None = None
 
-            run = Parallel(n_jobs=count, backend="threading", return_as="generator")
-            yield from run(delayed(function)(item) for item in items)
+    @property
+    def local(self) -> Workers:
+        """For jobs too short to be worth sending anywhere."""
+        return Workers(self.count)
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item], *, processes: bool = False
+    ) -> Iterator[Value]:
+        """`function`, which holds the data, of each item in order. Items carry their own seeds.
+
+        Threads suit long NumPy calls; `processes` suit work that is mostly Python.
+        """
+        count = min(self.count, len(items))
+        with one_blas_thread():
+            if self.cluster:
+                yield from self.cluster.map(_on_one_thread, function, items)
+            elif count <= 1:
+                yield from map(function, items)
+            else:
+                from joblib import Parallel, delayed
+
+                kind: dict[str, Any] = {"backend": "threading"}
+                if processes:  # Ctrl-C is the parent's to handle.
+                    kind = {
+                        "initializer": signal.signal,
+                        "initargs": (signal.SIGINT, signal.SIG_IGN),
+                    }
+                    function = partial(_on_one_thread, function)
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", ".* tasks", module="joblib")
+                    run = Parallel(count, return_as="generator", **kind)
+                    yield from run(delayed(function)(item) for item in items)
+
+
+ALONE = Workers()
+
+
+@contextmanager
+def engaged(workers: int | None, scheduler: str | None = None) -> Iterator[Workers]:
+    """The number given, or every core this process may use; and a Dask cluster, if one is named."""
+    if workers is None:
+        from joblib import cpu_count
+
+        workers = cpu_count()
+    require_whole(workers, "workers", 1)
+    with one_blas_thread(), connected(scheduler) if scheduler else nullcontext() as cluster:
+        yield Workers(workers, cluster)
+
+
+def _on_one_thread(function: Callable[[Item], Value], item: Item) -> Value:
+    with one_blas_thread():
+        return function(item)
 
 
 def batches(count: int, most: int) -> list[range]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, is_dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
+from functools import wraps
 from html import escape
-from typing import Any
+from textwrap import fill
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ import pandas as pd
 from pybridge.errors import Notice
 
 FORMAT_VERSION = 1
+_SHARES = ("coverage", "power", "exact", "fmi")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -24,6 +27,10 @@ class Result(ABC):
     """The file the data came from, which no output may replace."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Wording for columns, from the file or the user."""
+    given: pd.DataFrame | None = None
+    """The data as they were passed in, for the report's account of them."""
+    call: str = ""
+    """The call that made this result."""
 
     @abstractmethod
     def heading(self) -> str:
@@ -44,7 +51,11 @@ class Result(ABC):
     @property
     def origin(self) -> dict[str, Any]:
         """For a result made from this one to inherit."""
-        return {"source": self.source, "labels": self.labels}
+        return {"source": self.source, "labels": self.labels, "given": self.given}
+
+    def noted_as(self, part: str) -> tuple[Notice, ...]:
+        """The notices, for a larger result of which this is one part."""
+        return tuple(replace(notice, fact=f"{part}: {notice.fact}") for notice in self.notices)
 
     def glance(self) -> pd.DataFrame:
         """The summary as a one-row table."""
@@ -70,6 +81,42 @@ class Result(ABC):
         heading = escape(self.heading()).replace("\n", "<br>")
         notes = "".join(f"<li>{escape(str(notice))}</li>" for notice in self.notices)
         return f"<p>{heading}</p>{rounded(self.shown()).to_html(index=False)}<ul>{notes}</ul>"
+
+
+Made = TypeVar("Made", bound=Result)
+Arguments = ParamSpec("Arguments")
+
+
+def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
+    """A public function whose result remembers the call, with the seed that was drawn."""
+
+    @wraps(function)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Made:
+        result = function(*args, **kwargs)
+        shown = {key: value for key, value in kwargs.items() if key != "progress"}
+        if (seed := getattr(result, "drawn_seed", getattr(result, "seed", None))) is not None:
+            shown["seed"] = seed
+        words = [*map(_argument, args), *(f"{k}={_argument(v)}" for k, v in shown.items())]
+        return replace(result, call=f"pb.{function.__name__}({', '.join(words)})")
+
+    return run
+
+
+def _argument(value: Any) -> str:
+    if isinstance(value, pd.DataFrame | Result):
+        return "data" if isinstance(value, pd.DataFrame) else value.call or "imputed"
+    if isinstance(value, np.ndarray | np.generic | pd.Index):
+        return repr(value.tolist())
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    """Each line of `text`, folded to the width of a terminal."""
+    return "\n".join(fill(line, 96, subsequent_indent=indent) for line in text.splitlines())
+
+
+def bullets(sentences: Iterable[str]) -> str:
+    return wrapped("\n".join(f"- {sentence}" for sentence in sentences), "  ")
 
 
 def plain(value: Any) -> Any:
@@ -124,11 +171,16 @@ def text_table(frame: pd.DataFrame) -> str:
 def rounded(frame: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text."""
 
-    def cell(name: object, value: Any) -> str:
+    def words(name: object, cells: pd.Series) -> list[str]:
         if name == "p_value":
-            return p_text(value)
+            return list(map(p_text, cells))
+        if str(name).removesuffix("_mc") in _SHARES:
+            return ["-" if math.isnan(share) else f"{share:.3f}" for share in cells]
+        return list(map(cell, cells))
+
+    def cell(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e7 else number(value, 4)
         return "-" if value is None else str(value)
 
-    return pd.DataFrame({name: [cell(name, v) for v in cells] for name, cells in frame.items()})
+    return pd.DataFrame({name: words(name, cells) for name, cells in frame.items()})

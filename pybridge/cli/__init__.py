@@ -10,12 +10,17 @@ from typing import Any
 
 import click
 
-from pybridge.cli import imputing, longitudinal, modelling, r, screens, study
+from pybridge.cli import imputing, longitudinal, mnar, modelling, r, screens, simulation, study
+from pybridge.cli.delivery import TYPED
 from pybridge.errors import PybridgeError
 from pybridge.version import __version__
 
 
 class _Commands(click.Group):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        context.meta[TYPED] = list(arguments)
+        return super().parse_args(context, arguments)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -49,6 +54,13 @@ class _Commands(click.Group):
         longitudinal.compare,
         longitudinal.dropout,
         longitudinal.mechanism,
+        mnar.sensitivity,
+        mnar.selection_model,
+        mnar.reference_based,
+        mnar.pattern_mixture,
+        mnar.joint_model,
+        simulation.ampute,
+        simulation.simulate,
         r.r,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -11,15 +10,14 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
-from pybridge.cli.delivery import Delivery, progress
+from pybridge.cli.delivery import Delivery
+from pybridge.cli.progress import progress
 from pybridge.cli.screens import on_columns, run_on_columns
 
 
 @click.command(short_help="Multiple imputation, with diagnostics.")
 @shared.data_argument
-@click.option(
-    "--m", "-m", type=click.IntRange(min=1), default=20, show_default=True, help="Imputations."
-)
+@shared.imputations(20, least=1)
 @shared.iterations
 @shared.columns
 @click.option(
@@ -54,10 +52,8 @@ from pybridge.cli.screens import on_columns, run_on_columns
 )
 @shared.subjects
 @shared.randomness
-@shared.output(
-    ".pbi to keep everything, a long table (.csv, .parquet, .dta), a mids (.rds), or an .html "
-    "report"
-)
+@shared.scheduler
+@shared.output(".pbi to keep everything; a long table (.csv, .parquet, .dta); a mids (.rds); ")
 @shared.reading
 def impute(style: str | None, **options: Any) -> None:
     """Impute by chained equations or a joint normal model, and print the plan and diagnostics.
@@ -82,8 +78,8 @@ def impute(style: str | None, **options: Any) -> None:
     options["bounds"] = {
         name: _bounds(text) for name, text in shared.pairs(options["bounds"], "--bounds")
     }
-    options["method"] = _for_all_or_each(options["method"], "--method", _method)
-    options["predictors"] = _for_all_or_each(
+    options["method"] = shared.for_all_or_each(options["method"], "--method", _method)
+    options["predictors"] = shared.for_all_or_each(
         options["predictors"],
         "--predictors",
         lambda text: text if text == "auto" else shared.split_names([text], names),
@@ -105,13 +101,6 @@ def em(**options: Any) -> None:
       pybridge em icu.csv --columns delirium,apache --json
     """
     run_on_columns("em", options)
-
-
-def _for_all_or_each(texts: Iterable[str], flag: str, convert: Any) -> Any:
-    texts = list(texts)
-    if len(texts) == 1 and "=" not in texts[0]:
-        return convert(texts[0])
-    return {name: convert(text) for name, text in shared.pairs(texts, flag)} or None
 
 
 def _method(text: str) -> Any:

@@ -8,16 +8,15 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
-from pybridge.cli.delivery import Delivery, progress
-
-arm = click.option("--arm", metavar="COLUMN", help="Show retention by this column.")
+from pybridge.cli.delivery import Delivery
+from pybridge.cli.progress import progress
 
 
 @click.command(short_help="Retention by visit and arm, and trajectories by dropout.")
 @shared.data_argument
 @click.option("--outcome", required=True, metavar="COLUMN")
 @shared.subjects
-@arm
+@shared.arm
 @shared.event
 @shared.output()
 @shared.reading
@@ -29,8 +28,7 @@ def dropout(**options: Any) -> None:
       pybridge dropout trial.csv --outcome score --id id --time visit --arm arm
     """
     deliver, data = Delivery(options), shared.read_data(options)
-    if not (options["id"] and options["time"]):
-        raise click.UsageError("Give --id and --time, or --wide.")
+    shared.require_visits(options)
     deliver(pb.dropout(data, **options))
 
 
@@ -91,12 +89,10 @@ def ipw(**options: Any) -> None:
 @shared.family
 @shared.event
 @shared.repeated
-@arm
+@shared.arm
 @shared.names_option("--auxiliary", "Further columns for the imputation model.")
 @shared.missing_model
-@click.option(
-    "--m", "-m", type=click.IntRange(min=2), default=20, show_default=True, help="Imputations."
-)
+@shared.imputations(20)
 @shared.randomness
 @shared.output()
 @shared.reading

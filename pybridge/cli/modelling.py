@@ -10,13 +10,13 @@ import click
 import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli.delivery import Delivery
-from pybridge.files import require_writable
 
 
 @click.command(short_help="Fit a model to complete cases, or pool it over imputations.")
 @shared.data_and_formula
 @shared.model
 @shared.repeated
+@shared.arm
 @click.option(
     "--robust",
     is_flag=False,
@@ -45,11 +45,11 @@ from pybridge.files import require_writable
     "--effects", "Average marginal effects of these columns, as differences and ratios."
 )
 @click.option(
-    "--predict",
-    nargs=2,
-    metavar="NEW OUT",
-    help="Predict for the rows of the file NEW, into the table OUT.",
+    "--checks", is_flag=True, help="Residuals, influence, discrimination and calibration."
 )
+@shared.external
+@shared.seed
+@shared.predict
 @shared.output()
 @shared.reading
 def fit(
@@ -57,7 +57,9 @@ def fit(
     test_method: str,
     contrasts: tuple[str, ...],
     effects: tuple[str, ...],
-    predict: tuple[str, str] | None,
+    checks: bool,
+    seed: int | None,
+    arm: str | None,
     **options: Any,
 ) -> None:
     """Fit a GLM; a Cox, negative_binomial, ordinal or multinomial model; or GEE, mixed or MMRM.
@@ -70,17 +72,16 @@ def fit(
       pybridge fit icu.pbi "delirium ~ dementia_iqcode + charlson" --test charlson
     """
     formula = shared.take_formula(options)
-    if predict:
-        require_writable(predict[1], options["data"])
-        for path in (predict[1], *options["output"]):
-            require_writable(path, predict[0])
     deliver, data = Delivery(options), shared.read_source(options)
     shared.take_model(options, default="mixed")
+    external = options.pop("external")
     result = pb.fit(formula, data, **options)
     terms = [*result.terms, *result.groups]
     additions = [
         result.test(shared.split_names([text], terms), method=test_method) for text in tests
     ]
+    if arm:
+        additions.append(result.differences(arm))
     if contrasts:
         weights = {
             text: shared.pairs(shared.split_names([text], terms), "--contrast")
@@ -100,9 +101,12 @@ def fit(
         for name in shared.split_names(effects, terms)
         for scale in scales
     ]
-    if predict:
-        from pybridge.data.writing import write_table
+    if checks:
+        additions.append(result.checks())
+    notices = result.notices
+    if external:
+        from pybridge.data.reading import read_like
 
-        new = pb.read(predict[0])
-        write_table(new.join(result.predict(new).add_prefix("predicted_")), predict[1])
-    deliver(replace(result, additions=tuple(additions)))
+        additions.append(pb.validate(result, read_like(external, result.given), seed=seed))
+        notices += additions[-1].noted_as("External data")
+    deliver(replace(result, additions=tuple(additions), notices=notices))

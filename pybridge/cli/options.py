@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = dict[str, Any]
 
-_READING = ("missing", "real", "types", "sheet", "decimal", "encoding")
+_READING = ("missing", "real", "types", "labels", "sheet", "decimal", "encoding")
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -34,6 +34,11 @@ def pairs_option(flag: str, metavar: str, help: str) -> Callable[[Command], Comm
     return click.option(flag, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
 
 
+def imputations(default: int | None, help: str = "Imputations.", least: int = 2) -> Any:
+    kind = click.IntRange(min=least)
+    return click.option("--m", "-m", type=kind, default=default, show_default=True, help=help)
+
+
 data_argument = click.argument("data", type=click.Path(dir_okay=False))
 columns = together(
     names_option("--columns", "Columns to use. By default, every usable one."),
@@ -47,13 +52,13 @@ family = click.option(
     metavar="NAME",
     help="gaussian, binomial, poisson, quasipoisson, gamma ... By default chosen from the outcome.",
 )
-data_and_formula = together(
-    data_argument,
+formula = together(
     click.argument("text", required=False, metavar="FORMULA"),
     click.option(
         "--formula", "-f", metavar="TEXT", help="The formula, if not given as an argument."
     ),
 )
+data_and_formula = together(data_argument, formula)
 missing_model = click.option(
     "--missing-model",
     metavar="TEXT",
@@ -68,6 +73,10 @@ subjects = together(
         "--wide", "NAME=A,B", "For wide data, a measure's columns in order: sbp=sbp0,sbp1."
     ),
 )
+arm = click.option("--arm", metavar="COLUMN", help="The column of a trial's arms.")
+random_effects = click.option(
+    "--random", metavar="TEXT", help='Mixed: "~ 1" (default), or "~ time" for slopes too.'
+)
 repeated = together(
     subjects,
     click.option(
@@ -80,9 +89,7 @@ repeated = together(
         metavar="NAME",
         help="GEE: exchangeable (default), independence, ar1 or unstructured.",
     ),
-    click.option(
-        "--random", metavar="TEXT", help='Mixed: "~ 1" (default), or "~ time" for slopes too.'
-    ),
+    random_effects,
     click.option(
         "--covariance",
         metavar="NAME",
@@ -98,16 +105,25 @@ model = together(
     click.option("--offset", metavar="EXPRESSION", help="An offset, such as log(years)."),
     event,
 )
-randomness = together(
-    click.option(
-        "--seed", type=click.IntRange(min=0), help="By default one is drawn, and printed."
-    ),
-    click.option(
-        "--workers",
-        type=click.IntRange(min=1),
-        help="Threads; by default all cores. Results do not depend on it.",
-    ),
+predict = click.option(
+    "--predict",
+    nargs=2,
+    metavar="NEW OUT",
+    help="Predict for the rows of the file NEW, into the table OUT.",
 )
+external = click.option(
+    "--external", metavar="FILE", help="Validate the model on these other data."
+)
+seed = click.option(
+    "--seed", type=click.IntRange(min=0), help="By default one is drawn, and printed."
+)
+workers = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    help="By default all cores. Results do not depend on it.",
+)
+randomness = together(seed, workers)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 iterations = click.option(
     "--iterations",
     type=click.IntRange(min=1),
@@ -123,6 +139,7 @@ reading = together(
         "COLUMN=TYPE",
         "continuous, binary, nominal, ordinal, identifier, or ordered levels: low,mid,high.",
     ),
+    pairs_option("--labels", "COLUMN=TEXT", "The wording for a column in reports."),
     click.option(
         "--sheet", metavar="NAME", help="The worksheet, or the data frame in an .RData file."
     ),
@@ -135,7 +152,11 @@ reading = together(
 )
 
 
-def output(endings: str = ".html report, or a .json or .csv table") -> Callable[[Command], Command]:
+def output(own: str = "") -> Callable[[Command], Command]:
+    endings = (
+        f"{own}.html report; .json; {'' if '.csv' in own else '.csv table; '}.xlsx of all tables; "
+        ".pdf, .svg or .png figure"
+    )
     return together(
         click.option(
             "--output",
@@ -143,6 +164,11 @@ def output(endings: str = ".html report, or a .json or .csv table") -> Callable[
             multiple=True,
             metavar="FILE",
             help=f"Write a file: {endings}. Repeatable.",
+        ),
+        click.option(
+            "--export",
+            metavar="FOLDER",
+            help="Write every table, figure and paragraph of the report.",
         ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables."),
         click.option("--check-r", is_flag=True, help="Recompute in R, and compare."),
@@ -154,18 +180,23 @@ def output(endings: str = ".html report, or a .json or .csv table") -> Callable[
     )
 
 
+def take_reading(options: Options) -> Options:
+    """The arguments of `read`, taken out of `options`."""
+    given = {name: options.pop(name) for name in _READING}
+    for option in ("missing", "real"):
+        texts, given[option] = given[option], {}
+        for name, text in pairs(texts, f"--{option}"):
+            given[option].setdefault(name, []).extend(_values(text, option))
+    given["types"] = {name: text.split(",") for name, text in pairs(given["types"], "--types")}
+    return given | {"labels": dict(pairs(given["labels"], "--labels"))}
+
+
 def read_data(options: Options) -> pd.DataFrame:
     """The file named by `data`. The options used are taken out of `options`."""
     from pybridge.data.reading import read
 
-    given = {name: options.pop(name) for name in _READING}
-    declared: Options = {"missing": {}, "real": {}}
-    for option, found in declared.items():
-        for name, text in pairs(given.pop(option), f"--{option}"):
-            found.setdefault(name, []).extend(_values(text, option))
-    types = {name: text.split(",") for name, text in pairs(given.pop("types"), "--types")}
     wide = pairs(options.pop("wide", ()), "--wide")
-    data = read(options.pop("data"), **declared, types=types, **given)
+    data = read(options.pop("data"), **take_reading(options))
     if wide:
         from pybridge.data.panel import to_long
 
@@ -175,14 +206,19 @@ def read_data(options: Options) -> pd.DataFrame:
     return data
 
 
+def require_visits(options: Options) -> None:
+    if not (options["id"] and options["time"]):
+        raise click.UsageError("Give --id and --time, or --wide.")
+
+
 def take_model(options: Options, default: str) -> None:
     """Replace the repeated-measures options by the `model` that they name or imply."""
     import pybridge as pb
 
     own = {"gee": ("correlation",), "mixed": ("random", "reml"), "mmrm": ("covariance", "reml")}
-    given = {key: options.pop(key) for key in ("correlation", "random", "covariance", "reml")}
+    given = {key: options.pop(key, None) for key in ("correlation", "random", "covariance", "reml")}
     given = {key: value for key, value in given.items() if value is not None}
-    kind, id, time = options["model"], options.pop("id"), options.pop("time")
+    kind, id, time = options.get("model"), options.pop("id"), options.pop("time")
     if not (kind or id or time or given):
         return
     suitable = [
@@ -206,7 +242,7 @@ def read_source(options: Options) -> Any:
 
     path = options["data"]
     if is_saved(path):
-        given = {name: options.pop(name) for name in (*_READING, "wide")}
+        given = {name: options.pop(name, None) for name in (*_READING, "wide")}
         if any(given.values()):
             raise click.UsageError(
                 "Saved imputations are already typed; give reading options to impute."
@@ -224,7 +260,7 @@ def take_formula(options: Options) -> str:
     given = [text for text in (options.pop("text"), options.pop("formula")) if text]
     if len(given) != 1:
         raise click.UsageError('Give one formula, such as "y ~ x + z".')
-    if "~" not in given[0] and "~" in options["data"]:
+    if "~" not in given[0] and "~" in (options["data"] or ""):
         options["data"], given[0] = given[0], options["data"]
     return given[0]
 
@@ -253,11 +289,29 @@ def pairs(texts: Iterable[str], flag: str) -> list[tuple[str, str]]:
     return found
 
 
+def for_all_or_each(texts: Iterable[str], flag: str, convert: Callable[[str], Any] = str) -> Any:
+    texts = list(texts)
+    if len(texts) == 1 and "=" not in texts[0]:
+        return convert(texts[0])
+    return {name: convert(text) for name, text in pairs(texts, flag)} or None
+
+
 def number(text: str, flag: str) -> float:
     try:
         return float(text)
     except ValueError:
         raise click.UsageError(f"{flag} needs a number, not '{text}'.") from None
+
+
+def numbers(text: str, flag: str) -> list[float]:
+    """A list with commas, or FROM:TO:STEP."""
+    if ":" not in text:
+        return [number(part, flag) for part in text.split(",")]
+    ends = [number(part, flag) for part in text.split(":")]
+    if len(ends) != 3 or not ends[2] or not 0 <= (ends[1] - ends[0]) / ends[2] < 1e5:
+        raise click.UsageError(f"{flag} takes numbers, or FROM:TO:STEP, not '{text}'.")
+    count = int((ends[1] - ends[0]) / ends[2] + 1e-9) + 1
+    return [round(ends[0] + k * ends[2], 12) for k in range(count)]
 
 
 def _values(text: str, option: str) -> list[str]:

@@ -8,14 +8,23 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
-from pybridge.cli.delivery import Delivery, progress
+from pybridge.cli.delivery import Delivery
+from pybridge.cli.progress import progress
+
+bootstrap = click.option(
+    "--bootstrap",
+    type=click.IntRange(min=0),
+    help="Resamples for validation; 200 by default, or 0.",
+)
 
 
-@click.command(short_help="Screen, select, impute and report, in one run.")
-@shared.data_argument
+@click.command(short_help="Screen, select, impute, validate and report, in one run.")
+@click.argument("data", type=click.Path(dir_okay=False), required=False)
+@click.option(
+    "--plan", metavar="FILE", help="Run the analysis in this TOML file. -o plan.toml writes one."
+)
 @click.option(
     "--outcome",
-    required=True,
     metavar="COLUMN",
     help='Binary, continuous or a count; or "Surv(time, event)".',
 )
@@ -27,11 +36,8 @@ from pybridge.cli.delivery import Delivery, progress
 @shared.names_option("--exclude", "Columns to leave out.")
 @shared.family
 @shared.event
-@click.option(
-    "--m",
-    "-m",
-    type=click.IntRange(min=2),
-    help="Imputations. By default the percentage of incomplete rows, from 20 to 100.",
+@shared.imputations(
+    None, "Imputations. By default the percentage of incomplete rows, from 20 to 100."
 )
 @shared.iterations
 @click.option(
@@ -45,23 +51,46 @@ from pybridge.cli.delivery import Delivery, progress
     "NAME=VALUE",
     "screen=0.2, collinearity=0.4, selection=0.05, missing=0.05, mcar=0.05 or isni=0.5.",
 )
-@click.option("--bootstrap", type=int, default=0, hidden=True)
+@bootstrap
+@click.option(
+    "--bootstrap-m",
+    type=click.IntRange(min=2),
+    help="Imputations inside each resample; 5 by default.",
+)
+@click.option("--id", metavar="COLUMN", help="Where rows are clustered, the subjects to resample.")
+@shared.external
+@shared.predict
 @shared.randomness
-@shared.output()
+@shared.scheduler
+@shared.output(".toml plan; ")
 @shared.reading
-def analyze(**options: Any) -> None:
-    """Select a model in two stages, with Little's test and ISNI deciding which is the headline.
+def analyze(plan: str | None, **options: Any) -> None:
+    """Select a model in two stages, see how far it can be pushed, and validate it.
+
+    Little's test and ISNI decide which stage is the headline. Ctrl-C during the bootstrap still
+    writes the report, marked as not validated.
 
     \b
     Example:
       pybridge analyze icu.csv --outcome delirium --auxiliary apache -o report.html
     """
-    deliver, data = Delivery(options), shared.read_data(options)
+    from pybridge.data.reading import read_like
+    from pybridge.study.plans import AnalysisPlan
+
+    if not plan and not (options["data"] and options["outcome"]):
+        raise click.UsageError("Give DATA and --outcome, or --plan.")
+    stated = AnalysisPlan.load(plan) if plan else AnalysisPlan()
+    inputs = plan, stated.path("data"), stated.path("external")
+    deliver = Delivery(options, {".toml": pb.write_plan}, inputs)
+    data = stated.read(options.pop("data"), **shared.take_reading(options))
     shared.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")
     given = shared.pairs(shared.split_names(options["thresholds"], ()), "--thresholds")
     options["thresholds"] = {name: shared.number(text, "--thresholds") for name, text in given}
+    options = {k: v for k, v in options.items() if v is not None and v is not False and v != {}}
+    if "external" in options:
+        options["external"] = read_like(options["external"], data)
     with progress() as show:
-        study = pb.analyze(data, **options, progress=show)
+        study = stated.run(data, **options, progress=show)
     deliver(study)
     if not deliver.paths and not deliver.as_json:
         click.echo("For the full report, add: -o report.html", err=True)
@@ -71,22 +100,29 @@ def analyze(**options: Any) -> None:
 @click.option(
     "--save-data", metavar="FILE", help="Also write the cohort, to try other commands on."
 )
+@click.option("--save-trial", metavar="FILE", help="Also write a synthetic trial with dropout.")
+@bootstrap
 @shared.randomness
-@shared.output(".html report (by default pybridge-demo.html), or a .json or .csv table")
-def demo(save_data: str | None, seed: int | None, workers: int | None, **options: Any) -> None:
+@shared.output(".toml plan; ")
+def demo(save_data: str | None, save_trial: str | None, **options: Any) -> None:
     """Analyse 300 synthetic ICU patients, with the design of Van Ness et al. (2007).
+
+    Without -o, it writes pybridge-demo.html.
 
     \b
     Example:
       pybridge demo --save-data icu.csv
     """
     from pybridge.data.writing import write_table
-    from pybridge.study.demo import SEED, demo_cohort, demo_study
+    from pybridge.study.demo import SEED, demo_cohort, demo_study, demo_trial
 
-    deliver = Delivery(options | {"output": options["output"] or ("pybridge-demo.html",)})
-    seed = SEED if seed is None else seed
+    options["output"] = options["output"] or ("pybridge-demo.html",)
+    deliver = Delivery(options, {".toml": pb.write_plan})
+    options = {"seed": SEED} | {key: value for key, value in options.items() if value is not None}
     if save_data:
-        write_table(demo_cohort(seed), save_data)
+        write_table(demo_cohort(options["seed"]), save_data)
+    if save_trial:
+        write_table(demo_trial(), save_trial)
     with progress() as show:
-        study = demo_study(seed, workers, show)
+        study = demo_study(**options, progress=show)
     deliver(study)

@@ -82,6 +82,12 @@ def declared(
         | {n: t[0] for n, t in by_column(labels, data.columns, "labels").items()},
     )
     absent = by_column(missing, data.columns, "missing")
+    known = known.given(
+        missing=by_column(missing, data.columns, "missing"),
+        real=by_column(real, data.columns, "real"),
+        types={name: kind if name in orders else kind[0] for name, kind in kinds.items()},
+        labels={name: known.labels[name] for name in labels or {}},
+    )
     for name, values in absent.items():
         values += [word for code, word in known.codes.get(name, {}).items() if code in values]
     columns, notices = clean({str(n): c for n, c in data.items()}, known, absent, dialect)

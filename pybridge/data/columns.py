@@ -18,7 +18,7 @@ from pybridge.data.identifiers import (
     is_serial_number,
     named_like_identifier,
 )
-from pybridge.errors import DataError, LimitError
+from pybridge.errors import DataError, LimitError, require_known
 from pybridge.limits import MAX_LEVELS
 from pybridge.numerics.linalg import Array
 
@@ -71,6 +71,15 @@ class Column:
             return values[..., None, :]
         hit = values[..., None, :] == np.arange(1, len(self.levels))[:, None]
         return np.where(np.isnan(values)[..., None, :], np.nan, hit)
+
+    def word(self, value: float) -> str:
+        """A value as the user wrote it."""
+        return self.levels[int(value)] if self.levels else spell(float(value))
+
+    def value_of(self, word: object) -> float:
+        words = [self.word(value) for value in self.support]
+        require_known(spell(word), words, f"level of '{self.name}' called")
+        return self.support[words.index(spell(word))]
 
     def with_values(self, values: Array) -> Column:
         return replace(self, values=values)

@@ -23,6 +23,10 @@ class Declarations:
     """For a labelled column, the level that each code became."""
     notices: tuple[Notice, ...] = ()
     source: str | None = None
+    digest: str | None = None
+    """The SHA-256 of that file, when it was read."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """What the user told `read` and `declare`."""
 
     @staticmethod
     def of(data: pd.DataFrame) -> Declarations:
@@ -36,10 +40,13 @@ class Declarations:
         data.attrs["pybridge"] = {**asdict(replace(self, notices=())), "notices": notices}
         return data
 
-    @property
-    def origin(self) -> dict[str, Any]:
-        """What a result inherits from its data."""
-        return {"source": self.source, "labels": self.labels}
+    def given(self, **options: Any) -> Declarations:
+        """With these options on record. One that is by column adds to what was said before."""
+        record = dict(self.options)
+        for key, value in options.items():
+            if value not in (None, {}):
+                record[key] = record.get(key, {}) | value if isinstance(value, dict) else value
+        return replace(self, options=record)
 
     def noting(self, notices: Iterable[Notice]) -> Declarations:
         return replace(self, notices=distinct(self.notices, notices))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -45,6 +46,12 @@ class Formula:
     def nonlinear(self) -> tuple[Term, ...]:
         """The terms that are more than a column as it stands."""
         return tuple(term for term in self.terms if len(term) > 1 or not term[0].is_column)
+
+    @property
+    def under_logarithms(self) -> list[str]:
+        """The columns inside a logarithm or a root, which must not go negative."""
+        every = (*self.response, *self.variables, *self.offsets)
+        return _columns(e for e in every if re.search(r"\b(log\w*|sqrt)\(", e.label))
 
     @property
     def outcome_label(self) -> str:

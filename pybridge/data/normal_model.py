@@ -109,7 +109,7 @@ def unseen_levels(table: Table, names: list[str]) -> list[Notice]:
             lacking = np.bincount(codes[other.holes], minlength=len(total))
             unseen = factor.support[(lacking == total)[:-1]]
             if 0 < len(unseen) < len(factor.support) and other is not factor:
-                levels = [factor.levels[int(v)] if factor.levels else f"{v:g}" for v in unseen]
+                levels = map(factor.word, unseen)
                 fact = (
                     f"'{other.name}' is never observed where '{factor.name}' is {listed(levels)}: "
                     "the data say nothing of its values there, and weighting cannot repair that."

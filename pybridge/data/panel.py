@@ -60,8 +60,8 @@ def visits_of(table: Table, id: str, time: str) -> tuple[Array, Array, tuple[str
     return subject, visit, tuple(names)
 
 
-def repeats_notice(table: Table) -> list[Notice]:
-    """For an analysis that takes rows as independent."""
+def repeated_identifier(table: Table) -> str | None:
+    """The identifier with most values, if even that one repeats."""
     names = (
         n
         for n in table.names
@@ -70,9 +70,15 @@ def repeats_notice(table: Table) -> list[Notice]:
     counts = {
         name: table.frame[name].nunique() / max(1, table.frame[name].count()) for name in names
     }
-    if not counts or max(counts.values()) > 0.95:
+    return (
+        max(counts, key=counts.__getitem__) if 0 < max(counts.values(), default=0) <= 0.95 else None
+    )
+
+
+def repeats_notice(table: Table, name: str | None = None) -> list[Notice]:
+    """For an analysis that takes rows as independent."""
+    if not (name := name or repeated_identifier(table)):
         return []
-    name = max(counts, key=counts.__getitem__)
     fact = (
         f"'{name}' repeats, but rows are treated as independent here, so standard errors may be "
         "wrong."
@@ -221,9 +227,7 @@ class Panel:
         """The table with `yp`, unless it has a column of that name already."""
         if PREVIOUS in self.table.names:
             return self.table
-        table = self.table.with_columns([Column(PREVIOUS, "continuous", self.carried(y, lag=1))])
-        table.names = [*table.names, PREVIOUS]
-        return table
+        return self.table.with_columns([Column(PREVIOUS, "continuous", self.carried(y, lag=1))])
 
 
 def to_long(

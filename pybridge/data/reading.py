@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -58,12 +60,27 @@ def read(
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise DataError(f"'{file.name}' cannot be read as a {file.suffix} file: {error}") from error
-    replace(Declarations.of(data), source=str(file.resolve())).attached_to(data)
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    known = Declarations.of(data).given(sheet=sheet, decimal=decimal, encoding=encoding)
+    replace(known, source=str(file.resolve()), digest=digest).attached_to(data)
     dialect = dialect and replace(dialect, decimal=decimal)
     data = declared(data, dialect, missing=missing, real=real, types=types, labels=labels)
     if dialect:
         refuse_closing_totals(data)
     return data
+
+
+def read_like(path: PathLike, model: pd.DataFrame) -> pd.DataFrame:
+    """A second file, under whatever was declared for the columns that it shares with `model`."""
+    options = Declarations.of(model).options
+    plain = {key: options[key] for key in ("decimal", "encoding") if key in options}
+    data = read(path, **plain)
+    shared: dict[str, Any] = {
+        key: {name: value for name, value in options.get(key, {}).items() if name in data}
+        for key in ("missing", "real")
+    }
+    return read(path, **plain, **shared) if any(shared.values()) else data
 
 
 def _load(

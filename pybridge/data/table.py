@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ class Table:
 
     def __init__(self, data: pd.DataFrame) -> None:
         self.frame = with_text_names(data)
-        self.known = Declarations.of(data)
+        self.known, self.given = Declarations.of(data), self.frame.copy(deep=False)
         self.frame.attrs = {}
         self.names: list[str] = list(self.frame.columns)
         self.rows = len(self.frame)
@@ -49,6 +49,11 @@ class Table:
     @property
     def table(self) -> Table:
         return self
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What a result inherits from its data."""
+        return {"source": self.known.source, "labels": self.known.labels, "given": self.given}
 
     def observed(self, name: str) -> Array:
         """A column as (1, rows): the lookup that evaluates an expression on the data as given."""
@@ -149,7 +154,10 @@ class Table:
 
     def with_columns(self, columns: Iterable[Column]) -> Table:
         """A table with these columns added or replaced. Its frame is unchanged."""
-        return self._copy(self.frame, self._columns | {column.name: column for column in columns})
+        new = {column.name: column for column in columns}
+        table = self._copy(self.frame, self._columns | new)
+        table.names = list(dict.fromkeys([*self.names, *new]))
+        return table
 
     def restore(self, name: str, kind: str, levels: tuple[str, ...]) -> None:
         """Give a column the type that it had when it was saved."""
@@ -165,6 +173,13 @@ class Table:
         """These rows. Columns already typed keep their types and levels."""
         columns = {name: c.with_values(c.values[rows]) for name, c in self._columns.items()}
         return self._copy(self.frame.iloc[rows], columns)
+
+    def only(self, names: Iterable[str]) -> Table:
+        """These typed columns, without the cells that they came from."""
+        columns = {column.name: column for column in self.columns(names)}
+        table = self._copy(pd.DataFrame(index=range(self.rows)), columns)
+        table.names, table.given = list(columns), table.frame
+        return table
 
     def rearranged(self, sources: Mapping[str, Array]) -> Table:
         """These columns, each from its own rows; -1 gives a missing value."""

@@ -11,11 +11,18 @@ from pybridge.errors import DataError, listed
 from pybridge.files import PathLike, atomic
 
 TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".dta")
-_FORMULA = re.compile(r"^(?=[=@\t\r]|[+-].*[A-Za-z(|!])(?![+-][\d.]+[eE][+-]?\d+$)")
+_FORMULA = re.compile(
+    r"^(?=[=@\t\r]|[+-].*[A-Za-z(|!])(?![+-][\d.]+[eE][+-]?\d+$|-[\d.,]+ to [-\d.,]+$)"
+)
 
 
 def write_table(
-    frame: pd.DataFrame, path: PathLike, source: str | None = None, *, missing: str = ""
+    frame: pd.DataFrame,
+    path: PathLike,
+    source: str | None = None,
+    *,
+    missing: str = "",
+    encoding: str = "utf-8",
 ) -> None:
     ending = Path(path).suffix.lower()
     if ending not in TABLE_ENDINGS:
@@ -29,7 +36,9 @@ def write_table(
             _for_stata(frame).to_stata(scratch, write_index=False, version=118)
         else:
             separator = "\t" if ending == ".tsv" else ","
-            _defused(frame).to_csv(scratch, sep=separator, index=False, na_rep=missing)
+            _defused(frame).to_csv(
+                scratch, sep=separator, index=False, na_rep=missing, encoding=encoding
+            )
 
 
 def _defused(frame: pd.DataFrame) -> pd.DataFrame:
@@ -38,10 +47,10 @@ def _defused(frame: pd.DataFrame) -> pd.DataFrame:
     def defuse(cell: object) -> object:
         return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
-    for name in frame.columns[[dtype.kind in "OU" for dtype in frame.dtypes]]:
-        words = {word: defuse(word) for word in frame[name].dropna().unique()}
+    for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"):
+        words = {word: defuse(word) for word in frame.iloc[:, j].dropna().unique()}
         if any(word != safe for word, safe in words.items()):
-            frame[name] = frame[name].astype(object).map(words)
+            frame.isetitem(j, frame.iloc[:, j].astype(object).map(words))
     return frame.rename(columns=defuse)
 
 

@@ -13,7 +13,7 @@ from pybridge.imputation.diagnostics import unmixed
 from pybridge.imputation.sampler import Sampler
 from pybridge.imputation.specification import Specification
 from pybridge.numerics.linalg import Array
-from pybridge.parallel import Progress, parallel_map
+from pybridge.parallel import Progress, Workers
 
 ROUND = 10  # sweeps between checks of mixing, and between fresh cross-products
 MAX_SWEEPS = 50
@@ -28,20 +28,25 @@ class Batch:
     draws: range
     state: State
 
-    def run(self, sweeps: int) -> dict[str, Array]:
-        """For each column, the sums and the sums of squares of its imputed values, by sweep."""
-        if not self.state.cells:
-            self.sampler.start(self.state)
-        chains = Chains(self.sampler.layout, self.state)
-        sums = {name: np.empty((2, chains.count, sweeps)) for name in self.sampler.targets}
-        origin = {name: _origin(self.sampler.specification.table, name) for name in sums}
-        for sweep in range(sweeps):
-            chains.sweeps_left = sweeps - 1 - sweep
-            self.sampler.sweep(chains)
-            for name, record in sums.items():
-                values = self.state.drawn.get(name, self.state.cells[name]) - origin[name]
-                record[..., sweep] = values.sum(axis=1), np.vecdot(values, values)
-        return sums
+
+def advance(
+    samplers: list[Sampler], turn: tuple[int, State, int]
+) -> tuple[State, dict[str, Array]]:
+    """A group's chains after more sweeps, and each column's sums and sums of squares by sweep."""
+    group, state, sweeps = turn
+    sampler = samplers[group]
+    if not state.cells:
+        sampler.start(state)
+    chains = Chains(sampler.layout, state)
+    sums = {name: np.empty((2, chains.count, sweeps)) for name in sampler.targets}
+    origin = {name: _origin(sampler.specification.table, name) for name in sums}
+    for sweep in range(sweeps):
+        chains.sweeps_left = sweeps - 1 - sweep
+        sampler.sweep(chains)
+        for name, record in sums.items():
+            values = state.drawn.get(name, state.cells[name]) - origin[name]
+            record[..., sweep] = values.sum(axis=1), np.vecdot(values, values)
+    return state, sums
 
 
 def _origin(table: Table, name: str) -> float:
@@ -54,11 +59,13 @@ def run_chains(
     work: list[Batch],
     m: int,
     iterations: int | None,
-    workers: int,
+    workers: Workers,
     progress: Progress,
 ) -> tuple[dict[str, Array], int]:
     counts = dict.fromkeys((name for batch in work for name in batch.sampler.targets), 0)
-    for sampler in dict.fromkeys(batch.sampler for batch in work):
+    samplers = list(dict.fromkeys(batch.sampler for batch in work))
+    run = partial(advance, samplers)
+    for sampler in samplers:
         for name in sampler.targets:
             counts[name] += len(sampler.table[name].holes)
     traces = {name: np.empty((2, m, 0)) for name in counts}
@@ -68,7 +75,9 @@ def run_chains(
         sums = {name: np.zeros((2, m, sweeps)) for name in counts}
         task = f"Imputing, sweeps {done + 1}-{done + sweeps}"
         progress(task, 0, len(work))
-        for i, parts in enumerate(parallel_map(partial(Batch.run, sweeps=sweeps), work, workers)):
+        turns = [(samplers.index(batch.sampler), batch.state, sweeps) for batch in work]
+        for i, (state, parts) in enumerate(workers.map(run, turns)):
+            work[i].state = state
             for name, part in parts.items():
                 sums[name][:, work[i].draws] += part
             progress(task, i + 1, len(work))

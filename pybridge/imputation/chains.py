@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,9 @@ class Streams:
     def integers(self, high: int, size: int) -> Array:
         return (self.uniform(size) * high).astype(np.intp)
 
-    def chi_square(self, df: float) -> Array:
-        return np.array([[generator.chisquare(df)] for generator in self.generators])
+    def chi_square(self, df: float | Array) -> Array:
+        draws = [generator.chisquare(df) for generator in self.generators]
+        return np.array(draws).reshape(len(draws), -1)
 
     def _fill(self, draw: Any, size: int) -> Array:
         out = np.empty((len(self.generators), size))
@@ -64,19 +66,25 @@ class Chains:
         self.layout, self.state, self.random = layout, state, state.random
         self.count = len(state.random.generators)
         self.sweeps_left = 0
-        self.design = np.empty((self.count, layout.width, layout.table.rows), np.float32)
-        self.design[:, 0] = 1.0
-        for name, column in layout.columns.items():
-            self.design[:, layout.spans[name]] = layout.encode(name, column.values)
-            if column.holes.size:
-                self.write(name, state.cells[name])
-        if layout.extra_columns:
-            self.design[:, layout.extra] = self._nonlinear(np.arange(layout.table.rows))
-        self.refresh()
 
-    def refresh(self) -> None:
+    @cached_property
+    def design(self) -> Array:
+        layout = self.layout
+        design = np.empty((self.count, layout.width, layout.table.rows), np.float32)
+        design[:, 0] = 1.0
+        for name, column in layout.columns.items():
+            design[:, layout.spans[name]] = layout.encode(name, column.values)
+            if column.holes.size:
+                terms = _finite(layout.encode(name, self.state.cells[name]))
+                design[:, layout.spans[name], column.holes] = terms
+        if layout.extra_columns:
+            design[:, layout.extra] = self._nonlinear(np.arange(layout.table.rows))
+        return design
+
+    @cached_property
+    def gram(self) -> Any:
         blocks = row_blocks(self.layout.table.rows, self.layout.width)
-        self.gram: Any = sum(x @ x.mT for x in (self.design[..., b].astype(float) for b in blocks))
+        return sum(x @ x.mT for x in (self.design[..., b].astype(float) for b in blocks))
 
     def gather(self, rows: Array) -> Array:
         """The design in these rows, in double precision."""
@@ -91,17 +99,17 @@ class Chains:
             values[:, open_] = self.state.cells[name][:, np.searchsorted(column.holes, rows[open_])]
         return values
 
-    def write(self, name: str, values: Array) -> None:
-        """Fill a column's holes, leaving `gram` stale."""
-        self.state.cells[name] = values
-        holes = self.layout.columns[name].holes
-        self.design[:, self.layout.spans[name], holes] = _finite(self.layout.encode(name, values))
+    def reset(self, cells: dict[str, Array]) -> None:
+        """Fill many columns' holes. The design is built again when it is next needed."""
+        self.state.cells.update(cells)
+        for stale in ("design", "gram"):
+            self.__dict__.pop(stale, None)
 
     def put(self, name: str, values: Array, at_holes: Array | None = None) -> None:
         """Fill a column's holes. `at_holes` is the design in those rows, if already gathered."""
-        self.state.cells[name] = values
         holes = self.layout.columns[name].holes
         at_holes = self.gather(holes) if at_holes is None else at_holes
+        self.state.cells[name] = values
         self._replace(
             self.layout.spans[name], holes, _finite(self.layout.encode(name, values)), at_holes
         )
@@ -110,13 +118,13 @@ class Chains:
 
     def _replace(self, span: slice, rows: Array, new: Array, at_rows: Array) -> None:
         # Only these terms' rows and columns of the cross-product change, and only by these rows.
-        new = new.astype(np.float32)
+        gram, new = self.gram, new.astype(np.float32)
         change = new - at_rows[:, span]
         correction = at_rows[:, span] @ change.mT
         at_rows[:, span] = new
-        self.gram[:, span] += cross(change, at_rows)
-        self.gram[:, span, span] += correction
-        self.gram[:, :, span] = self.gram[:, span].mT.copy()
+        gram[:, span] += cross(change, at_rows)
+        gram[:, span, span] += correction
+        gram[:, :, span] = gram[:, span].mT.copy()
         self.design[:, span, rows] = new
 
     def _nonlinear(self, rows: Array) -> Array:

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy.special import fdtri
 
+from pybridge.errors import Notice, listed
 from pybridge.numerics.linalg import Array
 
 R_HAT_LIMIT = 1.2  # Brooks and Gelman (1998)
@@ -42,6 +43,17 @@ def unmixed(traces: dict[str, Array]) -> list[str]:
         if r_hat(trace) > max(R_HAT_LIMIT, math.sqrt(chance)):
             found.append(name)
     return found
+
+
+def unmixed_notices(traces: dict[str, Array]) -> list[Notice]:
+    if not (slow := unmixed(traces)):
+        return []
+    fact = (
+        f"After {traces[slow[0]].shape[-1]} sweeps the chains have not mixed for {listed(slow)} "
+        f"(R-hat above {R_HAT_LIMIT})."
+    )
+    remedy = "Raise iterations, or leave out near-duplicates of these columns."
+    return [Notice(fact, remedy, tuple(slow))]
 
 
 def imputations_needed(fmi: float) -> int:

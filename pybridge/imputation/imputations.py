@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -12,9 +13,9 @@ import pandas as pd
 
 from pybridge.data.columns import Column
 from pybridge.data.table import Table
-from pybridge.errors import DataError, counted
+from pybridge.errors import DataError, Notice, counted
 from pybridge.files import PathLike
-from pybridge.imputation.diagnostics import imputations_needed, r_hat
+from pybridge.imputation.diagnostics import imputations_needed, r_hat, unmixed_notices
 from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.rubin import pool_scalars
@@ -36,6 +37,17 @@ class Imputations(Result):
     seed: int | None
     modelled: Table | None = None
     """The table as the chains saw it, with derived cells filled. It is not saved."""
+
+    @cached_property
+    def unmixed(self) -> list[Notice]:
+        return unmixed_notices(self.traces)
+
+    @cached_property
+    def empty(self) -> Array:
+        """Marks the rows in which nothing was observed."""
+        if self.plan.imported:
+            return self.table.frame.isna().all(axis=1).to_numpy()
+        return self.table.empty_rows(self.plan.columns)
 
     def stack(self, name: str, draws: range) -> Array:
         column = self.table[name]

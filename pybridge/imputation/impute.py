@@ -18,7 +18,7 @@ from pybridge.errors import DataError, Notice, counted, distinct, listed, requir
 from pybridge.imputation.batch import ROUND, Batch, run_chains
 from pybridge.imputation.chains import State, Streams
 from pybridge.imputation.completion import fill_empty_rows, gather
-from pybridge.imputation.diagnostics import R_HAT_LIMIT, unmixed
+from pybridge.imputation.diagnostics import unmixed_notices
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.longitudinal import impute_by_subject
 from pybridge.imputation.plan import ColumnPlan, Plan
@@ -29,17 +29,20 @@ from pybridge.imputation.visit import Method
 from pybridge.limits import require_room
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import (
+    ALONE,
     Progress,
+    Workers,
     batches,
-    one_blas_thread,
+    engaged,
     settle_seed,
-    settle_workers,
     silent,
 )
+from pybridge.results import recorded
 
 _BATCH_CELLS = 4_000_000  # in a batch's designs: long calls leave the GIL to the other threads
 
 
+@recorded
 def impute(
     data: pd.DataFrame,
     *,
@@ -59,6 +62,7 @@ def impute(
     time: str | None = None,
     seed: int | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Imputations:
     """Multiple imputation by chained equations (van Buuren, 2018), as mice::mice.
@@ -77,6 +81,7 @@ def impute(
     id, time: for long data. Each visit is then imputed from the subject's other visits, and the
         result has a row for every subject and planned visit, sorted by both.
     seed, workers: the result depends on the seed, never on the number of workers.
+    scheduler: the address of a Dask cluster on which to run the chains.
     """
     table = Table(data)
     for name, text in (derived or {}).items():
@@ -87,17 +92,20 @@ def impute(
     parsed = parse_formula(formula, table, definitions=open_ended) if formula else None
     constraints = (bounds or {}, applies or {}, otherwise or {}, derived or {})
     wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed)
-    run = partial(
-        impute_table,
-        m=m,
-        iterations=iterations,
-        seed=settle_seed(seed),
-        workers=workers,
-        progress=progress,
-    )
     if (id is None) != (time is None):
         raise DataError("For long data, give both id and time.")
-    return impute_by_subject(table, id, time, wishes, run) if id and time else run(table, wishes)
+    with engaged(workers, scheduler) as crew:
+        run = partial(
+            impute_table,
+            m=m,
+            iterations=iterations,
+            seed=settle_seed(seed),
+            workers=crew,
+            progress=progress,
+        )
+        if id and time:
+            return impute_by_subject(table, id, time, wishes, run)
+        return run(table, wishes)
 
 
 def impute_table(
@@ -106,18 +114,16 @@ def impute_table(
     m: int,
     iterations: int | None,
     seed: int,
-    workers: int | None,
+    workers: Workers = ALONE,
     progress: Progress = silent,
 ) -> Imputations:
     require_whole(m, "m", 1)
     if iterations is not None:
         require_whole(iterations, "iterations", 1)
-    workers = settle_workers(workers)
-    with one_blas_thread():
-        spec = Specification(table, wishes)
-        _require_room(spec, m, workers)
-        empty = table.empty_rows(spec.known)
-        groups = [(rows, Sampler(spec, part, label)) for rows, part, label in _groups(spec, ~empty)]
+    spec = Specification(table, wishes)
+    _require_room(spec, m, workers.count)
+    empty = table.empty_rows(spec.known)
+    groups = [(rows, Sampler(spec, part, label)) for rows, part, label in _groups(spec, ~empty)]
     seeds = np.random.SeedSequence(seed).spawn(m)
     work = [
         Batch(sampler, rows, draws, State(Streams([seeds[i].spawn(1)[0] for i in draws])))
@@ -147,7 +153,7 @@ def impute_table(
         seed=seed,
         modelled=spec.table,
         notices=distinct(notices),
-        **table.known.origin,
+        **table.origin,
     )
 
 
@@ -220,18 +226,8 @@ def _plan_notices(plan: Plan) -> list[Notice]:
 
 
 def _mixing_notices(traces: dict[str, Array], sweeps: int, asked: int | None) -> list[Notice]:
-    if slow := unmixed(traces):
-        fact = (
-            f"After {sweeps} sweeps the chains have not mixed for {listed(slow)} (R-hat above "
-            f"{R_HAT_LIMIT})."
-        )
-        return [
-            Notice(
-                fact,
-                "Raise iterations, or leave out near-duplicates of these columns.",
-                tuple(slow),
-            )
-        ]
+    if slow := unmixed_notices(traces):
+        return slow
     if asked is None and sweeps > ROUND:
         return [
             Notice(f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.")

@@ -12,12 +12,12 @@ import pandas as pd
 from pybridge.data.normal_model import fit_normal
 from pybridge.data.table import Table
 from pybridge.errors import ModelError
-from pybridge.imputation.chains import Chains
+from pybridge.imputation.chains import Chains, Streams
 from pybridge.imputation.layout import Layout
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.normal import Incomplete
+from pybridge.numerics.normal import Incomplete, moments_of
 from pybridge.numerics.normal import em as run_em
-from pybridge.results import Result
+from pybridge.results import Result, recorded
 
 _RIDGE = 1e-6  # per row: keeps redundant indicators from making the covariance singular
 
@@ -47,6 +47,7 @@ class NormalEstimates(Result):
         return {"table": self.tidy(), "covariance": self.covariance.to_numpy()}
 
 
+@recorded
 def em(
     data: pd.DataFrame, columns: Iterable[str] | None = None, *, exclude: Iterable[str] = ()
 ) -> NormalEstimates:
@@ -66,7 +67,7 @@ def em(
         iterations=model.moments.iterations,
         values=mean[:, None] + scale[:, None] * model.values(),
         notices=model.notices,
-        **table.known.origin,
+        **table.origin,
     )
 
 
@@ -89,36 +90,30 @@ class DataAugmentation:
         self.data = Incomplete(z)
         self.start = run_em(self.data, tolerance=1e-4, limit=200, ridge=_RIDGE * self.data.rows)
 
-    def __call__(self, chains: Chains) -> None:
-        memory, layout = chains.state.memory[self], chains.layout
-        cells = {name: np.empty_like(chains.state.cells[name]) for name in self.targets}
-        for chain, random in enumerate(chains.random.generators):
-            if chain in memory.setdefault("sums", {}):
-                mean, root = self._draw_parameters(random, *memory["sums"][chain])
-            else:
-                mean, root = (
-                    self.start.mean,
-                    np.linalg.cholesky(np.linalg.inv(self.start.covariance)),
-                )
-            noise = root @ random.standard_normal(self.data.observed.shape)
-            residual = self.data.complete(mean, root @ root.T, noise)[0]
-            shift = residual.mean(axis=1)
-            scatter = residual @ residual.T - self.data.rows * np.outer(shift, shift)
-            memory["sums"][chain] = mean + shift, scatter
-            for name in self.targets:
-                term = np.searchsorted(self.terms, layout.spans[name].start)
-                drawn = mean[term] + residual[term, layout.columns[name].holes]
-                cells[name][chain] = layout.decode(name, drawn)
-        for name, values in cells.items():
-            chains.write(name, values)
-        chains.refresh()
+    def __call__(self, chains: Chains) -> dict[str, Array]:
+        """New values for the targets."""
+        memory, layout = chains.state.memory["joint"], chains.layout
+        if "sums" in memory:
+            mean, precision = self._draw_parameters(chains.random, *memory["sums"])
+        else:
+            mean = np.tile(self.start.mean[:, None], (chains.count, 1, 1))
+            precision = np.tile(np.linalg.inv(self.start.covariance), (chains.count, 1, 1))
+        residual = self.data.observed - mean
+        self.data.complete(residual, precision, chains.random.normal(len(self.data.holes)))
+        shift, scatter = moments_of(residual)
+        memory["sums"] = mean + shift, scatter
+        cells = {}
+        for name in self.targets:
+            term = np.searchsorted(self.terms, layout.spans[name].start)
+            drawn = mean[:, term] + residual[:, term].take(layout.columns[name].holes, axis=1)
+            cells[name] = layout.decode(name, drawn)
+        return cells
 
-    def _draw_parameters(
-        self, random: np.random.Generator, mean: Array, scatter: Array
-    ) -> tuple[Array, Array]:
-        """μ and a root R of the precision: RR' ~ Wishart(n - 1, scatter⁻¹), after Bartlett."""
-        p, n = len(mean), self.data.rows
-        bartlett = np.tril(random.standard_normal((p, p)), -1)
-        bartlett[np.diag_indices(p)] = np.sqrt(random.chisquare(n - 1 - np.arange(p)))
-        root = np.linalg.solve(np.linalg.cholesky(scatter + _RIDGE * n * np.eye(p)).T, bartlett)
-        return mean + np.linalg.solve(root.T, random.standard_normal(p)) / np.sqrt(n), root
+    def _draw_parameters(self, random: Streams, mean: Array, scatter: Array) -> tuple[Array, Array]:
+        """μ and the precision RR' ~ Wishart(n - 1, scatter⁻¹), after Bartlett."""
+        p, n = self.data.terms, self.data.rows
+        bartlett = np.tril(random.normal(p * p).reshape(-1, p, p), -1)
+        bartlett[:, range(p), range(p)] = np.sqrt(random.chi_square(n - 1 - np.arange(p)))
+        root = np.linalg.solve(np.linalg.cholesky(scatter + _RIDGE * n * np.eye(p)).mT, bartlett)
+        deviation = np.linalg.solve(root.mT, random.normal(p)[..., None])
+        return mean + deviation / np.sqrt(n), root @ root.mT

@@ -18,7 +18,7 @@ from pybridge.numerics.linalg import Array, standardise
 
 # A weak normal prior keeps every fit finite under separation, collinearity and empty levels. On
 # the logit scale, or in SDs of a continuous target:
-_SLOPE_SD = 5.0  # per SD of a predictor
+SLOPE_SD = 5.0  # per SD of a predictor
 _LEVEL_SD = 2.5  # of a level's effect about the mean level, so no level is special
 
 
@@ -36,7 +36,7 @@ class Layout:
             self.spans[name] = slice(start, start := start + column.width)
             if column.kind == "continuous":
                 self._origin[name] = seen.mean(), seen.std() or 1.0
-                priors.append(np.array([[_SLOPE_SD**-2]]))
+                priors.append(np.array([[SLOPE_SD**-2]]))
             elif column.levels:
                 shares = np.bincount(seen.astype(np.intp), minlength=len(column.levels)) / len(seen)
                 self._origin[name] = shares[1:, None], 1.0
@@ -57,7 +57,7 @@ class Layout:
             sample = sample[0, self._extra_terms]
             _, mean, scale = standardise(np.where(np.isfinite(sample), sample, np.nan))
             self._extra_origin = mean[:, None], scale[:, None]
-            priors.append(np.eye(len(mean)) / _SLOPE_SD**2)
+            priors.append(np.eye(len(mean)) / SLOPE_SD**2)
         self.width = self.extra.stop
         require_columns(self.width - 1, table.rows)
         self.prior = block_diag(*priors)

@@ -114,7 +114,7 @@ def from_long(
         traces={},
         iterations=None,
         seed=None,
-        **known.origin,
+        **table.origin,
     )
 
 

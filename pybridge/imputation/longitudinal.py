@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -62,13 +61,7 @@ def impute_by_subject(
 
     method, predictors = wishes.method, wishes.predictors
     if method is None or isinstance(method, Mapping):
-        expressions = (*formula.response, *formula.variables, *formula.offsets) if formula else ()
-        positive = {
-            name
-            for e in expressions
-            if re.search(r"\b(log\w*|sqrt)\(", e.label)
-            for name in e.columns
-        }
+        positive = formula.under_logarithms if formula else []
         repeated = [
             name
             for name, labels in spread.items()
@@ -118,7 +111,7 @@ def impute_by_subject(
         plan=plan,
         modelled=None,
         notices=distinct(notices, panel.notices, imputed.notices),
-        **long.known.origin,
+        **long.origin,
     )
 
 

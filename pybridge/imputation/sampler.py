@@ -63,7 +63,7 @@ class Sampler:
     def sweep(self, chains: Chains) -> None:
         spec = self.specification
         if self.joint:
-            self.joint(chains)
+            chains.reset(self.joint(chains))
             self._follow(chains, set(self.joint.targets))
         for step in self.steps:
             name, visit = step.column.name, Visit(chains, step)

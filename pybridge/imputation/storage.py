@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from pybridge.version import __version__
 
 FORMAT, VERSION = "pybridge-imputations", 1
 ENDING = ".pbi"
+_DECLARED = ("types", "real", "labels", "codes", "notices")
 
 
 def save(imputed: Imputations, path: PathLike) -> None:
@@ -59,7 +60,7 @@ def save(imputed: Imputations, path: PathLike) -> None:
         "seed": imputed.seed,
         "plan": asdict(imputed.plan),
         "notices": imputed.notices,
-        "declarations": replace(table.known, source=None),
+        "declarations": {key: getattr(table.known, key) for key in _DECLARED},
         "columns": typed,
         "object_columns": [
             name for name, dtype in table.frame.dtypes.items() if dtype == np.dtype(object)
@@ -162,7 +163,7 @@ def _restore(archive: zipfile.ZipFile, source: str) -> Imputations:
         iterations=manifest["iterations"],
         seed=manifest["seed"],
         notices=_notices(manifest["notices"]),
-        **table.known.origin,
+        **table.origin,
     )
 
 

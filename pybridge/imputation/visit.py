@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Step:
     wanted: Array | None = None
     """Which of the column's holes this step fills, if not all."""
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    key: int = field(init=False, default_factory=count().__next__)
+    """Finds the step's memory, on whichever machine the chains continue."""
 
     @cached_property
     def rows(self) -> Array:
@@ -72,7 +75,7 @@ class Visit:
     def __init__(self, chains: Chains, step: Step) -> None:
         self.chains, self.step = chains, step
         self.y, self.bounds = step.y, step.bounds
-        self.random, self.memory = chains.random, chains.state.memory[step]
+        self.random, self.memory = chains.random, chains.state.memory[step.key]
 
     @property
     def x_observed(self) -> Array:

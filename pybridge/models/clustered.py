@@ -15,7 +15,7 @@ from pybridge.errors import DataError, ModelError, listed
 from pybridge.models.repeated import GEE, MMRM, Mixed, Repeated
 from pybridge.models.sample import Sample
 from pybridge.numerics.correlated import Correlated, Marginal, RandomEffects
-from pybridge.numerics.descent import minimise
+from pybridge.numerics.descent import TOO_COMPLEX, minimise
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.mixed_logistic import MixedLogistic
 from pybridge.numerics.regression import Basis, estimate, orthonormal
@@ -142,7 +142,7 @@ class Standardised:
         return z
 
     @cached_property
-    def _random_basis(self) -> Basis:
+    def random_basis(self) -> Basis:
         basis = orthonormal(self.z)
         if len(basis.kept) < self.z.shape[1] or np.bincount(
             self.clusters.subject, self.observed
@@ -157,7 +157,7 @@ class Standardised:
         clusters, model = self.clusters, self.clusters.model
         shared = np.vstack([self.x, self.y]) * self.observed, self.observed, clusters.subject
         if not isinstance(model, MMRM):
-            return RandomEffects(*shared, random_effects(self.z.shape[1]), self._random_basis.z[0])
+            return RandomEffects(*shared, random_effects(self.z.shape[1]), self.random_basis.z[0])
         assert clusters.visit is not None
         size = len(clusters.visits)
         for j, name in enumerate(clusters.visits):
@@ -185,7 +185,7 @@ class Standardised:
         if not np.isin(self.y[self.observed], (0, 1)).all():
             raise DataError("A logistic mixed model needs an outcome with two values.")
         model = MixedLogistic(self.x, self.y, self.observed, self.clusters.subject, self.offset)
-        found = minimise(model.deviance, np.append(1.2 * self.start, 1.0), "logistic mixed model")
+        found = minimise(model.deviance, np.append(1.2 * self.start, 1.0), TOO_COMPLEX)
         found[-1] = abs(found[-1])
         if found[-1] > 6:
             raise ModelError(
@@ -201,7 +201,7 @@ class Standardised:
             names, residual = list(self.clusters.visits), {}
         else:
             assert self.clusters.random is not None
-            back = self._random_basis.to_coefficients
+            back = self.random_basis.to_coefficients
             names, residual = self.clusters.random.names, {"sd(residual)": np.sqrt(matrix[-1, -1])}
             matrix = back @ matrix[:-1, :-1] @ back.T
         sd = np.sqrt(np.diagonal(matrix))

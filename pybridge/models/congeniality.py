@@ -16,11 +16,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
     """What the analysis asks of the data that the imputation model did not know about."""
     formula, plan = sample.regression.formula, imputed.plan
     filled = [name for name in formula.columns if name in imputed.cells]
-    notices = [
-        n
-        for n in imputed.notices
-        if "not mixed for" in n.fact and (plan.subject or set(n.columns) & set(filled))
-    ]
+    notices = [n for n in imputed.unmixed if plan.subject or set(n.columns) & set(filled)]
     if plan.imported or not filled:
         return notices
     if model is not None and plan.subject != model.id:

@@ -92,7 +92,7 @@ def fit_delegated(sample: Sample) -> Fit:
         groups=spans,
         sample=sample,
         notices=distinct(sample.notices, notices),
-        **sample.table.known.origin,
+        **sample.table.origin,
     )
 
 

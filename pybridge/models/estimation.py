@@ -40,13 +40,7 @@ def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = Fal
         if (later := np.isnan(estimates.coefficients).any(axis=0) & ~dropped).any():
             dropped = dropped | later
             estimates = maximum_likelihood(sample, robust=robust, firth=penalised, without=dropped)
-    notices = []
-    if dropped.any():
-        fact = (
-            "Not estimable, being constant or determined by earlier terms in the rows used: "
-            f"{listed(names[dropped])}."
-        )
-        notices.append(Notice(fact, "", _columns(sample, dropped)))
+    notices = not_estimable(sample, dropped)
     if separating.any():
         fact = (
             f"Separation: {listed(names[separating])} predicts the outcome perfectly in some rows, "
@@ -57,6 +51,16 @@ def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = Fal
             Notice(fact, "Its Wald interval is only a rough guide.", _columns(sample, separating))
         )
     return Estimation(estimates, penalised, notices)
+
+
+def not_estimable(sample: Sample, terms: Array) -> list[Notice]:
+    if not terms.any():
+        return []
+    fact = (
+        "Not estimable, being constant or determined by earlier terms in the rows used: "
+        f"{listed(np.array(sample.design.names)[terms])}."
+    )
+    return [Notice(fact, "", _columns(sample, terms))]
 
 
 def maximum_likelihood(

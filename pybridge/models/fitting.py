@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from pybridge.data.panel import repeats_notice
+from pybridge.data.panel import Panel, repeats_notice
 from pybridge.data.table import Source, Table
 from pybridge.errors import DataError, ModelError, Notice, distinct, listed, require_known
 from pybridge.imputation.imputations import Imputations
@@ -24,6 +24,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.regression import ROBUST, Estimates
 from pybridge.parallel import one_blas_thread
+from pybridge.results import recorded
 
 TITLES = {
     "gaussian": "Linear regression",
@@ -36,6 +37,7 @@ TITLES = {
 }
 
 
+@recorded
 def fit(
     formula: str,
     data: pd.DataFrame | Imputations,
@@ -60,10 +62,6 @@ def fit(
     firth: use Firth's penalty. Under separation it is used anyway, with a notice.
     """
     source = as_source(data)
-    if isinstance(source, Imputations) and source.m < 2:
-        raise ModelError(
-            "Pooling needs at least two imputations; one would hide their uncertainty."
-        )
     regression = Regression.parse(
         formula, source.table, family=family, weights=weights, offset=offset, event=event
     )
@@ -79,15 +77,21 @@ def fit(
     if model is not None and (kind or firth):
         raise DataError("robust and firth do not go with model=; GEE has robust errors already.")
     with one_blas_thread():
-        sample = Sample.of(source, regression)
-        if model is not None:
-            result = fit_repeated(sample, model)
-        elif regression.family in DELEGATED:
-            result = fit_delegated(sample)
-        else:
-            result = fit_sample(sample, robust=kind, firth=firth)
+        return fit_regression(source, regression, model, robust=kind, firth=firth)
+
+
+def fit_regression(
+    source: Source, regression: Regression, model: Repeated | None, **options: Any
+) -> Fit:
+    """The fit, with every notice about its data."""
+    if isinstance(source, Imputations) and source.m < 2:
+        raise ModelError(
+            "Pooling needs at least two imputations; one would hide their uncertainty."
+        )
+    sample = Sample.of(source, regression)
+    result = fit_sample(sample, model, **options)
     around = [
-        *_left_out(sample),
+        *left_out(sample, regression.columns),
         *(() if model else repeats_notice(source.table)),
         *(uncongenial(sample, source, model) if isinstance(source, Imputations) else ()),
     ]
@@ -96,11 +100,25 @@ def fit(
     )
 
 
+def fit_visits(panel: Panel, regression: Regression, model: Repeated) -> Fit:
+    """For a model of dropout, in which a missed visit is not left out but accounted for."""
+    sample = Sample.of(panel.table, regression)
+    fit, lacking = fit_sample(sample, model), left_out(sample, regression.formula.predictors)
+    repairs = panel.table.notices(regression.columns)
+    return replace(fit, notices=distinct(repairs, panel.notices, fit.notices, lacking))
+
+
 def as_source(data: pd.DataFrame | Imputations) -> Source:
     return data if isinstance(data, Imputations) else Table(data)
 
 
-def fit_sample(sample: Sample, *, robust: str | None = None, firth: bool = False) -> Fit:
+def fit_sample(
+    sample: Sample, model: Repeated | None = None, *, robust: str | None = None, firth: bool = False
+) -> Fit:
+    if model is not None:
+        return fit_repeated(sample, model)
+    if sample.regression.family in DELEGATED:
+        return fit_delegated(sample)
     regression, pooled = sample.regression, isinstance(sample.source, Imputations)
     family = FAMILIES[regression.family]
     estimates, penalised, notices = estimate_all(sample, robust=robust, firth=firth)
@@ -135,7 +153,7 @@ def fit_sample(sample: Sample, *, robust: str | None = None, firth: bool = False
         figures=figures,
         sample=sample,
         notices=distinct(regression.notices, sample.notices, notices),
-        **sample.table.known.origin,
+        **sample.table.origin,
     )
 
 
@@ -173,14 +191,11 @@ def _mean_r_squared(values: np.ndarray) -> float:
     return float(np.tanh(np.arctanh(np.sqrt(values)).mean()) ** 2)
 
 
-def _left_out(sample: Sample) -> list[Notice]:
+def left_out(sample: Sample, columns: list[str]) -> list[Notice]:
     table, source = sample.table, sample.source
     unused = np.ones(table.rows, bool)
     unused[sample.rows] = False
-    lacking = {
-        name: np.isnan(source.stack(name, range(1))[0]) & unused
-        for name in sample.regression.columns
-    }
+    lacking = {name: np.isnan(source.stack(name, range(1))[0]) & unused for name in columns}
     incomplete = tuple(name for name, rows in lacking.items() if rows.any())
     if not incomplete:
         return []

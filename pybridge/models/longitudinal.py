@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.errors import DataError, Notice, distinct, listed
+from pybridge.errors import DataError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.estimation import not_estimable
 from pybridge.models.repeated import GEE, MMRM, Repeated
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
@@ -59,13 +60,8 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         name: float(np.mean([one.components[name] for one in results])) for name in one.components
     }
     pooled, terms = isinstance(sample.source, Imputations), np.array(sample.design.names)
-    lost = np.isnan(estimates).any(axis=0)
-    notices = [
-        Notice(
-            "Not estimable, being constant or determined by earlier terms in the rows used: "
-            f"{listed(terms[lost])}."
-        )
-    ] * bool(lost.any())
+    lost = np.asarray(np.isnan(estimates).any(axis=0))
+    notices = not_estimable(sample, lost)
     return Fit(
         title=_title(model, family.name),
         terms=tuple(sample.design.names),
@@ -89,7 +85,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         notices=distinct(
             regression.notices, sample.notices, notices, _cautions(clusters, components, pooled)
         ),
-        **sample.table.known.origin,
+        **sample.table.origin,
     )
 
 

@@ -63,7 +63,7 @@ def coded_like(data: pd.DataFrame, model: Table, names: list[str]) -> Table:
             for code in CODES.tolist()
             if low - (high - low) <= code <= 2 * high - low and (code >= 0 or low < 0)
         ]
-    table.known = replace(known, types=types, real=real | known.real)
+    table.known = replace(known, types=known.types | types, real=real | known.real)
     columns = []
     for new, old in zip(table.columns(names), model.columns(names), strict=True):
         values = new.values
@@ -135,7 +135,7 @@ def marginal_effects(fit: Fit, name: str, scale: str) -> Fit:
             raise ModelError("A ratio needs positive mean outcomes.")
         means, gradients = np.log(means), gradients / means[..., None]
     width = 1.0 if categorical else 2 * step
-    words = [column.levels[int(v)] if column.levels else spell(float(v)) for v in settings]
+    words = list(map(column.word, settings))
     terms = (
         tuple(f"{name}: {word} vs {words[0]}" for word in words[1:])
         if categorical

@@ -108,6 +108,11 @@ class Regression:
             dict.fromkeys([*self.formula.columns, *(self.weights.columns if self.weights else ())])
         )
 
+    def bounded_outcomes(self, table: Table) -> list[str]:
+        """Counts and the like, which matching keeps within the family's range."""
+        numbers = (c.name for c in table.columns(self.formula.outcomes) if c.kind == "continuous")
+        return [] if self.family == "gaussian" else list(numbers)
+
     def response(self, lookup: Lookup) -> tuple[Array, Array | None, Array | None]:
         """y as the family wants it; the number of trials behind a proportion; a survival time."""
         parts = [part.values(lookup) for part in self.formula.response]

@@ -71,3 +71,10 @@ class MMRM:
 
 
 Repeated = GEE | Mixed | MMRM
+
+
+def require_visits(model: object, what: str) -> tuple[str, str]:
+    """The columns of subjects and of visits."""
+    if not isinstance(model, Repeated) or model.time is None:
+        raise DataError(f"{what} needs a repeated-measures model with its id and time.")
+    return model.id, model.time

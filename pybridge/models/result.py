@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from pybridge.numerics.tails import critical_t, two_sided_p
 from pybridge.results import Result, number, p_text, text_table
 
 if TYPE_CHECKING:
+    from pybridge.models.checks import FitChecks
     from pybridge.models.repeated import Repeated
     from pybridge.models.sample import Sample
 
@@ -76,8 +77,13 @@ class Fit(Result):
     covariance_errors: Array | None = None
     """What Satterthwaite's df of a contrast needs."""
     sample: Sample | None = None
-    additions: tuple[Fit | Test, ...] = ()
+    additions: tuple[Result, ...] = ()
     """Tests, contrasts and marginal effects to be shown with this fit."""
+
+    @classmethod
+    def of(cls, fit: Fit, **changes: Any) -> Self:
+        """A plain fit, as this kind."""
+        return cls(**{part.name: getattr(fit, part.name) for part in fields(Fit)} | changes)
 
     @property
     def m(self) -> int:
@@ -182,6 +188,29 @@ class Fit(Result):
 
         return marginal_effects(self, column, scale)
 
+    def checks(self) -> FitChecks:
+        """Residuals, influence, variance inflation, discrimination and calibration."""
+        from pybridge.models.checks import check_fit
+
+        return check_fit(self)
+
+    def differences(self, arm: str) -> Fit:
+        """In a repeated-measures model, each arm less the first at every visit."""
+        from pybridge.models.arms import arm_contrasts, arm_differences
+
+        return arm_differences(self, arm_contrasts(self, arm))
+
+    @property
+    def slopes(self) -> tuple[str, ...]:
+        """The estimable effects: no intercept or threshold."""
+        inside = {j for span in self.groups.values() for j in span}
+        return tuple(
+            term
+            for j, term in enumerate(self.terms)
+            if not np.isnan(self.estimates[0, j])
+            and (j in inside if self.formula else term not in (INTERCEPT, "Intercept", "const"))
+        )
+
     def positions(self, names: Iterable[str]) -> Array:
         """The estimable coefficients behind these terms."""
         found: list[int] = []
@@ -249,15 +278,8 @@ class Fit(Result):
         }
         found |= {"firth": self.firth, "robust": self.robust, **self.figures}
         estimable = np.flatnonzero(~np.isnan(self.estimates[0]))
-        slopes = sorted({j for span in self.groups.values() for j in span} & set(estimable))
-        if not self.formula:
-            slopes = [
-                j
-                for j in estimable.tolist()
-                if self.terms[j] not in (INTERCEPT, "Intercept", "const")
-            ]
-        if slopes:
-            model = self.wald(np.array(slopes))
+        if self.slopes:
+            model = self.wald(np.array([self.terms.index(term) for term in self.slopes]))
             found |= {
                 "f_statistic": model.statistic,
                 "f_df1": model.k,

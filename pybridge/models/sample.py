@@ -53,14 +53,8 @@ class Sample:
         used = np.ones(table.rows, bool) if within is None else within.copy()
         notices = []
         if isinstance(source, Imputations):
-            plan = source.plan
-            empty = (
-                table.frame.isna().all(axis=1).to_numpy()
-                if plan.imported
-                else table.empty_rows(plan.columns)
-            )
-            used &= ~empty
-            notices += empty_rows_notice(int(empty.sum()))
+            used &= ~source.empty
+            notices += empty_rows_notice(int(source.empty.sum()))
 
         @cache
         def first(name: str) -> Array:
@@ -112,6 +106,11 @@ class Sample:
     def table(self) -> Table:
         return self.source.table
 
+    @property
+    def imputations(self) -> Imputations:
+        assert isinstance(self.source, Imputations)
+        return self.source
+
     def lookup(self, draws: range) -> Lookup:
         as_observed = self.regression.formula.outcomes if self.observed_outcome else ()
 
@@ -125,8 +124,7 @@ class Sample:
         cells = len(self.rows) * max(4, len(self.design.names))
         return batches(self.source.m, 1 if self.ragged else _BATCH_CELLS // cells)
 
-    def problem(self, draws: range) -> Problem:
-        """A missing outcome is NaN in y, if such rows were kept."""
+    def _every_row(self, draws: range) -> Problem:
         regression, lookup = self.regression, self.lookup(draws)
         x = self.design.matrix(lookup, len(draws), len(self.rows))
         y, trials, time = regression.response(lookup)
@@ -136,7 +134,7 @@ class Sample:
             else np.ones((1, len(self.rows)))
         )
         offsets = [offset.values(lookup) for offset in regression.formula.offsets]
-        problem = Problem(
+        return Problem(
             x,
             y,
             FAMILIES.get(regression.family, GAUSSIAN),
@@ -144,8 +142,20 @@ class Sample:
             sum(offsets[1:], offsets[0]) if offsets else None,
             time,
         )
-        if self.ragged or trials is not None:
-            problem = problem.take(self.usable(problem))
+
+    def used(self, draws: range) -> Array:
+        """The positions in the table of the rows of `problem`."""
+        return self.rows[self._usable(self._every_row(draws))] if self._uneven else self.rows
+
+    @property
+    def _uneven(self) -> bool:
+        return self.ragged or self.regression.formula.pair == "cbind"
+
+    def problem(self, draws: range) -> Problem:
+        """A missing outcome is NaN in y, if such rows were kept."""
+        regression, problem = self.regression, self._every_row(draws)
+        if self._uneven:
+            problem = problem.take(self._usable(problem))
         if not (np.isfinite(problem.x.sum()) and not np.isinf(problem.y).any()) or (
             not self.observed_outcome and np.isnan(problem.y).any()
         ):
@@ -156,7 +166,7 @@ class Sample:
         regression.require_in_range(problem.y)
         return problem
 
-    def usable(self, problem: Problem) -> Array:
+    def _usable(self, problem: Problem) -> Array:
         total = problem.x[0].sum(axis=0) + (0 if problem.offset is None else problem.offset[0])
         total = total + problem.weights[0] + (0 if self.observed_outcome else problem.y[0])
         return ~np.isnan(total) & (problem.weights[0] != 0)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.limits import require_room
-from pybridge.numerics.descent import derivatives, hessian, minimise
+from pybridge.numerics.descent import TOO_COMPLEX, derivatives, hessian, minimise
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
 from pybridge.numerics.structures import Structure
@@ -64,9 +64,7 @@ class Correlated(ABC):
 
     def fit(self, reml: bool, start: Array | None = None) -> Array:
         start = self.structure.start if start is None else start
-        return minimise(
-            lambda theta: self.deviance(theta, reml=reml), start, "repeated-measures model"
-        )
+        return minimise(lambda theta: self.deviance(theta, reml=reml), start, TOO_COMPLEX)
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         w = self.reduce(self.matrix(theta)).w

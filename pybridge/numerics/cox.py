@@ -20,7 +20,7 @@ class Cox:
         self, x: Array, time: Array, event: Array, weights: Array, offset: Array | None
     ) -> None:
         order = np.lexsort((event, -time))  # latest first, so risk sets are prefixes
-        time = time[order]
+        self.order, time = order, time[order]
         self.x, self.weights = x.take(order, axis=-1), weights[order]
         self.offset = 0.0 if offset is None else offset[:, order]
         self.events = np.flatnonzero(event[order])
@@ -63,6 +63,18 @@ class Cox:
         by_event = 2 * self.event_weight * mean_norm - share * self._to_events(risk * norm)
         by_row = risk * (norm * self._to_rows(share) - 2 * cross)
         return apply(self.x, by_row) + apply(means, by_event), lambda: 0.0
+
+    def residuals(self, theta: Array) -> tuple[Array, Array]:
+        """Weighted martingale (B, n) and score (B, p, n) residuals, in the rows' given order."""
+        _, risk, total = self._risks(theta)
+        share = self.event_weight / total
+        means = self._to_events(self.x * risk[:, None]) / total[:, None]
+        martingale = self.observed - risk * self._to_rows(share)
+        score = self.x * martingale[:, None] + risk[:, None] * self._to_rows(means * share[:, None])
+        at_tie = (self._tied(means) / np.bincount(self.tie)).take(self.tie, axis=-1)
+        score[..., self.events] -= self.observed[self.events] * at_tie
+        back = np.argsort(self.order)
+        return martingale[..., back], score[..., back]
 
     def _risks(self, theta: Array) -> tuple[Array, Array, Array]:
         eta = combine(theta, self.x) + self.offset

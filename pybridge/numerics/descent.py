@@ -10,6 +10,10 @@ from pybridge.errors import ModelError
 from pybridge.numerics.linalg import Array
 
 Deviance = Callable[[Array], tuple[float, Array]]
+TOO_COMPLEX = (
+    "The repeated-measures model did not converge. Try a simpler covariance or fewer random "
+    "effects, and look for a visit with very few observed values."
+)
 _STEP = 1e-5  # parameters are on the scale of 1
 
 
@@ -24,13 +28,25 @@ def hessian(deviance: Deviance, theta: Array) -> Array:
     return (rough + rough.T) / 2
 
 
-def minimise(deviance: Deviance, theta: Array, what: str) -> Array:
-    """Newton's method, with the Hessian's eigenvalues made positive and the step halved."""
+def minimise(
+    deviance: Deviance,
+    theta: Array,
+    failure: str,
+    curvature: Callable[[Array], Array] | None = None,
+) -> Array:
+    """Newton's method, with the Hessian's eigenvalues made positive and the step halved.
+
+    Without a `curvature` function, the Hessian is taken by differences.
+    """
+    steps = _STEP / 10 * np.eye(len(theta))
     with np.errstate(all="ignore"):
         value, gradient = deviance(theta)
         for _ in range(100):
-            steps = _STEP / 10 * np.eye(len(theta))
-            rough = np.array([deviance(theta + h)[1] - gradient for h in steps]) / (_STEP / 10)
+            rough = (
+                curvature(theta)
+                if curvature
+                else np.array([deviance(theta + h)[1] - gradient for h in steps]) / (_STEP / 10)
+            )
             if not np.isfinite(rough).all():
                 break
             sizes, axes = np.linalg.eigh((rough + rough.T) / 2)
@@ -44,7 +60,4 @@ def minimise(deviance: Deviance, theta: Array, what: str) -> Array:
                     break
                 step /= 2
             theta, (value, gradient) = theta + step, trial
-    raise ModelError(
-        f"The {what} did not converge. Try a simpler covariance or fewer random effects, and "
-        "look for a visit with very few observed values."
-    )
+    raise ModelError(failure)

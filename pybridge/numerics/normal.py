@@ -61,39 +61,59 @@ class Incomplete:
                 cells = np.repeat(columns, counts, axis=1) * self.rows + rows
                 self.blocks.append(_Block(columns, counts, cells))
 
-    def complete(
-        self, mean: Array, precision: Array, noise: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Residuals (p, n) with holes at their conditional means; their summed covariances.
+    def complete(self, residual: Array, precision: Array, noise: Array | None = None) -> Array:
+        """Set the holes of residuals (B, p, n) to their conditional means, in place.
 
-        Noise with covariance K turns the means into draws, since K_mm⁻¹ e_m has covariance K_mm⁻¹.
+        With standard normal `noise` (B, holes) they become draws. Without it, the result is their
+        summed conditional covariance (B, p, p).
         """
-        residual = self.observed - mean[:, None]
-        flat = residual.reshape(-1)
-        flat[self.holes] = 0.0
-        pull = (-precision @ residual).reshape(-1)
-        if noise is not None:
-            pull += noise.reshape(-1)
-        spread = np.zeros(self.terms**2)
+        sets, size = len(residual), self.terms**2
+        flat = residual.reshape(sets, -1)
+        flat[:, self.holes] = 0.0
+        pull, spread, used = (-precision @ residual).reshape(sets, -1), np.zeros(sets * size), 0
         for columns, counts, cells in self.blocks:
             pairs = columns[:, None] * self.terms + columns
-            inverse = _invert(precision.take(pairs))
-            by_row = np.repeat(inverse, counts, axis=-1)
-            flat[cells] = np.einsum("ijn,jn->in", by_row, pull.take(cells))
-            spread += np.bincount(pairs.ravel(), (inverse * counts).ravel(), self.terms**2)
-        return residual, spread.reshape(self.terms, self.terms)
+            root = _inverse_root(precision.reshape(sets, -1).take(pairs, axis=1))
+            by_row = np.repeat(root, counts, axis=-1)
+            white = np.einsum("bijn,bjn->bin", by_row, pull.take(cells, axis=1))
+            if noise is None:
+                places = pairs.ravel() + size * np.arange(sets)[:, None]
+                inverse = np.einsum("bijn,bikn->bjkn", root * counts, root)
+                spread += np.bincount(places.ravel(), inverse.ravel(), len(spread))
+            else:
+                white += noise[:, used : (used := used + cells.size)].reshape(white.shape)
+            flat[:, cells] = np.einsum("bijn,bin->bjn", by_row, white)
+        return spread.reshape(precision.shape)
+
+    def em_step(self, values: Array, theta: Array, ridge: float = 0) -> Array:
+        """θ is (B, 1 + p, p): the mean above the covariance. The holes of `values` are ignored."""
+        residual = values - theta[:, :1].mT
+        spread = self.complete(residual, np.linalg.inv(theta[:, 1:]))
+        shift, scatter = moments_of(residual)
+        scatter += (spread + spread.mT) / 2 + ridge * np.eye(self.terms)
+        return np.concatenate([theta[:, :1] + shift.mT, scatter / (self.rows + ridge)], axis=1)
 
 
-def _invert(stack: Array) -> Array:
-    """Positive definite matrices (k, k, count), by Gauss-Jordan across the stack for small k."""
-    if len(stack) > 24:
-        return np.linalg.inv(stack.T).T
-    for j in range(len(stack)):
-        pivot = 1 / stack[j, j]
-        column = stack[:, j].copy()
-        stack[:, j], stack[j, j], column[j] = 0.0, 1.0, 0.0
-        stack[j] *= pivot
-        stack -= column[:, None] * stack[j]
+def moments_of(values: Array) -> tuple[Array, Array]:
+    """Of nearly centred values (B, p, n): the means (B, p, 1), and the scatter about them."""
+    mean = values.mean(axis=-1, keepdims=True)
+    return mean, values @ values.mT - values.shape[-1] * mean * mean.mT
+
+
+def _inverse_root(stack: Array) -> Array:
+    """For positive definite K (B, k, k, count), the triangular W with W'W = K⁻¹.
+
+    For a small k, eliminating across the whole stack beats a LAPACK call for each matrix.
+    """
+    if stack.shape[1] > 24:
+        return np.moveaxis(np.linalg.inv(np.linalg.cholesky(np.moveaxis(stack, 3, 1))), 1, 3)
+    for j in range(stack.shape[1]):
+        row, below = stack[:, j], stack[:, j + 1 :]
+        pivot = 1 / np.sqrt(row[:, j, None])
+        row[:, j], below[:, :, j] = 1.0, 0.0
+        row *= pivot
+        below -= row[:, j + 1 :, None] * row[:, None]
+        row[:, j + 1 :] = 0.0
     return stack
 
 
@@ -112,11 +132,7 @@ def em(
     p = data.terms
 
     def step(theta: Array) -> Array:
-        residual, spread = data.complete(theta[0], np.linalg.inv(theta[1:]))
-        shift = residual.mean(axis=1)
-        scatter = residual @ residual.T + spread - data.rows * np.outer(shift, shift)
-        covariance = ((scatter + scatter.T) / 2 + ridge * np.eye(p)) / (data.rows + ridge)
-        return np.vstack([theta[0] + shift, covariance])
+        return data.em_step(data.observed[None], theta[None], ridge)[0]
 
     start = np.vstack([np.zeros(p), np.eye(p)])
     theta, iterations, converged = _fixed_point(step, start, tolerance, limit)

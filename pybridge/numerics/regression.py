@@ -31,11 +31,14 @@ class Problem:
     """For a Cox model, whose y is the event indicator."""
 
     def take(self, rows: Array | slice = slice(None), sets: slice = slice(None)) -> Problem:
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+
         def part(array: Array | None) -> Array | None:
             if array is None:
                 return None
             chosen = array[sets] if len(array) > 1 else array
-            return chosen[..., rows] if isinstance(rows, slice) else chosen.compress(rows, axis=-1)
+            return chosen[..., rows] if isinstance(rows, slice) else chosen.take(rows, axis=-1)
 
         arrays = {
             name: part(getattr(self, name)) for name in ("x", "y", "weights", "offset", "time")

@@ -124,6 +124,7 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
         expected,
         fault=_AUGMENTATION * bool({"logreg", "polyreg", "polr"} & set(arguments["methods"])),
         without_fault={"light": 1},
+        columns=names[: len(steps)],
     )
 
 

@@ -26,6 +26,7 @@ PACKAGES = (
     "lme4",
     "geepack",
     "mmrm",
+    "rms",
 )
 _FOR_ISNI = ("nlme", "matrixcalc", "mvtnorm", "formula")
 _SPECS = (

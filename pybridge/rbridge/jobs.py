@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,17 @@ class Job:
     """The title of a job that must agree before `fault` may explain a difference."""
     without_fault: Mapping[str, Any] | None = None
     """Or further arguments that switch the fault off, with which R must agree."""
+    columns: Sequence[str] = ()
+    """The user's names of the columns sent, where a later job needs their positions."""
+
+
+def within(part: str, jobs: Iterable[Job]) -> Iterator[Job]:
+    for job in jobs:
+        yield replace(
+            job,
+            title=f"{part}, {job.title}",
+            vouched_by=job.vouched_by and f"{part}, {job.vouched_by}",
+        )
 
 
 def safe_frame(prefix: str, columns: ArrayLike) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from pybridge.rbridge.screen_jobs import index_tolerance
 from pybridge.screens.longitudinal_sensitivity import LongitudinalIsni
 from pybridge.weighting.weighted_fit import WeightedFit
 
-_IN_MMRM = {"unstructured": "us", "compound_symmetry": "cs", "ar1": "ar1"}
+IN_MMRM = {"unstructured": "us", "compound_symmetry": "cs", "ar1": "ar1"}
 _IN_ISNI = {"compound_symmetry": "CS", "ar1": "AR1", "common_variance": "UN"}
 
 
@@ -38,7 +38,7 @@ def repeated_jobs(fit: Fit) -> Iterator[Job]:
     elif isinstance(model, MMRM):
         names, settings = (
             ("mmrm", "mmrm", "check_mmrm"),
-            {"covariance": _IN_MMRM.get(model.covariance, ""), "reml": model.reml},
+            {"covariance": IN_MMRM.get(model.covariance, ""), "reml": model.reml},
         )
         why_not = "" if settings["covariance"] else "mmrm lacks this covariance structure."
     else:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
 
@@ -12,10 +11,16 @@ import numpy as np
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.joint_normal import NormalEstimates
+from pybridge.mnar.adjustment import Sensitivity
+from pybridge.mnar.joint import JointFit
+from pybridge.mnar.mixture import MixtureFit
+from pybridge.mnar.reference import ReferenceFit
+from pybridge.mnar.selection import SelectionModel
 from pybridge.models.result import Fit
 from pybridge.rbridge.imputation_jobs import imputation_jobs
-from pybridge.rbridge.jobs import Job, expect, safe_frame
+from pybridge.rbridge.jobs import Job, expect, safe_frame, within
 from pybridge.rbridge.longitudinal_jobs import longitudinal_isni_jobs, repeated_jobs, weighted_jobs
+from pybridge.rbridge.mnar_jobs import delta_jobs, joint_jobs, reference_jobs, selection_jobs
 from pybridge.rbridge.model_jobs import fit_jobs
 from pybridge.rbridge.screen_jobs import em_jobs, isni_jobs, mcar_jobs, pattern_jobs
 from pybridge.results import Result
@@ -45,28 +50,42 @@ jobs_for.register(McarTest, mcar_jobs)
 jobs_for.register(NormalEstimates, em_jobs)
 jobs_for.register(Isni, isni_jobs)
 jobs_for.register(Imputations, imputation_jobs)
+jobs_for.register(SelectionModel, selection_jobs)
+jobs_for.register(ReferenceFit, reference_jobs)
+jobs_for.register(JointFit, joint_jobs)
+jobs_for.register(MixtureFit, lambda fit: within("By pattern", repeated_jobs(fit.stratified)))
+
+
+@jobs_for.register
+def _sensitivity_jobs(result: Sensitivity) -> Iterator[Job]:
+    yield from within("Under MAR", jobs_for(result.fit))
+    yield from delta_jobs(result)
+    for assumption, fit in result.alternatives:
+        yield from within(assumption, jobs_for(fit))
 
 
 @jobs_for.register
 def _study_jobs(study: Study) -> Iterator[Job]:
     yield _stage_one(study)
-    yield from _within("Complete cases", fit_jobs(study.stage_one.fit))
+    yield from within("Complete cases", fit_jobs(study.stage_one.fit))
     if study.mcar_test:
         yield from mcar_jobs(study.mcar_test)
     if study.isni:
         yield from isni_jobs(study.isni)
     if study.screens.isni_auxiliary:
-        yield from _within("With auxiliaries", isni_jobs(study.screens.isni_auxiliary))
+        yield from within("With auxiliaries", isni_jobs(study.screens.isni_auxiliary))
     if study.stage_two and study.imputations:
         fit = study.stage_two.fit
-        yield from _within(study.stage_two.title, jobs_for(fit))
+        yield from within(study.stage_two.title, jobs_for(fit))
         yield from imputation_jobs(study.imputations, fit if fit.pooled else None)
+    if study.sensitivity:
+        yield from delta_jobs(study.sensitivity)
 
 
 @jobs_for.register
 def _comparison_jobs(comparison: Comparison) -> Iterator[Job]:
     for method, fit in comparison.fits.items():
-        yield from _within(method, jobs_for(fit))
+        yield from within(method, jobs_for(fit))
 
 
 @jobs_for.register
@@ -97,15 +116,6 @@ def _dropout_jobs(result: Dropout) -> Iterator[Job]:
         lambda: {"data": safe_frame("v", result.observed.T)},
         expected,
     )
-
-
-def _within(part: str, jobs: Iterable[Job]) -> Iterator[Job]:
-    for job in jobs:
-        yield replace(
-            job,
-            title=f"{part}, {job.title}",
-            vouched_by=job.vouched_by and f"{part}, {job.vouched_by}",
-        )
 
 
 def _stage_one(study: Study) -> Job:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pybridge.data.writing import write_table
 from pybridge.errors import PybridgeError
-from pybridge.files import PathLike, atomic, shipped
+from pybridge.files import PathLike, atomic, require_new_folder, shipped
 from pybridge.rbridge.jobs import Job
 
 _OPENING = """\
@@ -33,8 +33,7 @@ print(results, right = FALSE)
 
 
 def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
-    if Path(folder).expanduser().exists():
-        raise PybridgeError(f"'{folder}' exists already; name a new folder.")
+    require_new_folder(folder)
     if not jobs:
         raise PybridgeError("This result has no check in R to reproduce.")
     with atomic(folder) as scratch:

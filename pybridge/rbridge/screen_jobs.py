@@ -90,6 +90,14 @@ def index_tolerance(index: Array, errors: Array, sd_outcome: float) -> Array:
     return TOLERANCES["isni"] * errors * max(np.abs(index / errors).max(), 0.01 * sd_outcome)
 
 
+def selection_frame(result: Isni, estimable: Array) -> pd.DataFrame:
+    """The outcome model's frame, and the missingness model's design as s1, s2, ..."""
+    sample, draws = result.sample, (range(i, i + 1) for i in range(result.m))
+    s = [result.missing_design.matrix(sample.lookup(draw), 1, len(sample.rows)) for draw in draws]
+    columns = np.concatenate(s, axis=2)[0, orthonormal(s[0]).kept]
+    return pd.concat([model_frame(sample, estimable), safe_frame("s", columns)], axis=1)
+
+
 def isni_jobs(result: Isni) -> Iterator[Job]:
     sample, estimable = result.sample, ~np.isnan(result.estimate)
     terms, errors, index = (
@@ -104,12 +112,7 @@ def isni_jobs(result: Isni) -> Iterator[Job]:
     )
 
     def arguments(replicate: bool = False) -> dict[str, Any]:
-        draws = (range(i, i + 1) for i in range(result.m))
-        s = [
-            result.missing_design.matrix(sample.lookup(draw), 1, len(sample.rows)) for draw in draws
-        ]
-        columns = np.concatenate(s, axis=2)[0, orthonormal(s[0]).kept]
-        data = pd.concat([model_frame(sample, estimable), safe_frame("s", columns)], axis=1)
+        data = selection_frame(result, estimable)
         if replicate:
             data = data.loc[data.index.repeat(data["w"].astype(int))].assign(w=1.0)
         return {"data": data, "family": result.family}
@@ -123,7 +126,7 @@ def isni_jobs(result: Isni) -> Iterator[Job]:
     yield Job(
         "base",
         _DERIVATIVE,
-        "isni_derivative",
+        "selection",
         "check_isni_derivative",
         arguments,
         [expected, estimates],

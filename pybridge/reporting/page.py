@@ -11,16 +11,26 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from pybridge.data.declarations import Declarations
+from pybridge.data.fingerprint import fingerprint
 from pybridge.errors import DataError, counted, listed
 from pybridge.files import PathLike, atomic, require_writable, shipped
 from pybridge.rbridge.checking import Check
 from pybridge.reporting import figures
-from pybridge.reporting.wording import Names, slopes
-from pybridge.results import Result, p_text, rounded
+from pybridge.reporting.document import CONTENTS, Document
+from pybridge.reporting.wording import MEASURES, Names, decimals, effects, p_value, percent
+from pybridge.results import Result, rounded
+from pybridge.study import background
+from pybridge.study.experiment import METHODS
+from pybridge.study.plans import plan_text
+from pybridge.study.result import Study
 from pybridge.version import __version__
 
 _TEMPLATES = {
     "Study": "study",
+    "ReferenceFit": "reference",
+    "MixtureFit": "mixture",
+    "JointFit": "joint",
     "Fit": "fit",
     "Imputations": "imputations",
     "Patterns": "patterns",
@@ -29,38 +39,77 @@ _TEMPLATES = {
     "Comparison": "comparison",
     "Dropout": "dropout",
     "Mechanism": "mechanism",
+    "Sensitivity": "sensitivity",
+    "SelectionModel": "selection",
+    "Simulation": "simulation",
+    "FitChecks": "validation",
+    "Validation": "validation",
+    "ExternalValidation": "validation",
 }
+_PACKAGES = ("numpy", "scipy", "pandas", "formulaic", "statsmodels", "matplotlib")
 
 
 def report(
-    result: Result, path: PathLike, *, check: Check | None = None, title: str | None = None
+    result: Result,
+    path: PathLike,
+    *,
+    check: Check | None = None,
+    title: str | None = None,
+    command: str | None = None,
 ) -> Path:
-    """Write the report, with the comparison against R if `check` is given, and return its path."""
-    if not isinstance(result, Result):
-        raise DataError(f"report takes a result of pybridge, not a {type(result).__name__}.")
+    """Write the report, with the comparison against R if `check` is given, and return its path.
+
+    `command` is recorded as what made the result; by default that is the call in Python.
+    """
+    require_result(result)
     target = require_writable(path, result.source)
-    name = next(
-        (_TEMPLATES[c.__name__] for c in type(result).__mro__ if c.__name__ in _TEMPLATES), "result"
-    )
-    template = _environment().get_template(f"{name}.html.j2")
-    page = template.render(
-        result=result,
-        check=check,
-        title=title,
-        names=Names(result.labels),
-        notices=result.notices,
-        file=Path(result.source).name if result.source else None,
-        today=date.today().isoformat(),
-        versions=_versions(check),
-    )
+    page = render(result, check, title, command)[0]
     with atomic(target) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return target
 
 
+def require_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise DataError(f"Expected a result of pybridge, not a {type(result).__name__}.")
+
+
+def render(
+    result: Result,
+    check: Check | None = None,
+    title: str | None = None,
+    command: str | None = None,
+    *,
+    drawn: bool = True,
+) -> tuple[str, Document]:
+    kinds = (kind.__name__ for kind in type(result).__mro__)
+    name = next((_TEMPLATES[kind] for kind in kinds if kind in _TEMPLATES), "result")
+    document, given = Document(result.source, drawn), result.given
+    columns = () if given is None else given.columns
+    page = (
+        _environment()
+        .get_template(f"{name}.html.j2")
+        .render(
+            result=result,
+            check=check,
+            title=title,
+            doc=document,
+            names=Names({name: name for name in columns} | dict(result.labels)),
+            file=Path(result.source).name if result.source else None,
+            command=command or result.call,
+            plan=plan_text(result) if isinstance(result, Study) else None,
+            digest=None if given is None else Declarations.of(given).digest,
+            fingerprint=None if given is None else fingerprint(given),
+            today=date.today().isoformat(),
+            versions=_versions(check),
+        )
+    )
+    return page.replace(CONTENTS, document.contents(), 1), document
+
+
 def _versions(check: Check | None) -> Mapping[str, str]:
     ours = {"pybridge": __version__, "Python": platform.python_version()}
-    ours |= {name: version(name) for name in ("numpy", "scipy", "pandas")}
+    ours |= {name: version(name) for name in _PACKAGES}
     theirs = check.versions if check else {}
     return ours | {
         name: found for name, found in theirs.items() if found and name not in ("base", "stats")
@@ -75,10 +124,21 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.globals |= {"figures": figures, "slopes": slopes, "counted": counted}
+    environment.globals |= {
+        "figures": figures,
+        "background": background,
+        "effects": effects,
+        "counted": counted,
+        "CONTENTS": CONTENTS,
+        "MEASURES": MEASURES,
+        "METHODS": METHODS,
+    }
     environment.filters |= {
         "figure": Names.figure,
-        "p": lambda value: p_text(value).replace("-", "–"),
+        "decimals": decimals,
+        "percent": percent,
+        "kind": lambda value: type(value).__name__,
+        "p": p_value,
         "count": "{:,.0f}".format,
         "listed": lambda items: listed(items, quote="", most=200),
         "records": lambda frame: frame.to_dict("records"),

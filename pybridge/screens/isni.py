@@ -13,11 +13,13 @@ from pybridge.models.fitting import as_source
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
 from pybridge.parallel import one_blas_thread
+from pybridge.results import recorded
 from pybridge.screens.attendance import columns_in
 from pybridge.screens.local_sensitivity import Isni, local_sensitivity
 from pybridge.screens.longitudinal_sensitivity import longitudinal_isni
 
 
+@recorded
 def isni(
     formula: str,
     data: pd.DataFrame | Imputations,

@@ -14,11 +14,14 @@ from pybridge.data.normal_model import NormalModel, fit_normal
 from pybridge.data.table import Table
 from pybridge.errors import Notice, counted
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.normal import Incomplete, Moments
+from pybridge.numerics.little import distances, resampled_p, variance_ratio
 from pybridge.parallel import one_blas_thread
-from pybridge.results import Result, number, p_text
+from pybridge.results import Result, number, p_text, recorded
 
 _LISTED = 100  # patterns kept by name
+_MISLEADING = 0.1  # the statistic's variance is off by this share
+_IN_DOUBT = 1e-6, 0.25  # beyond these p-values, any reference gives the same verdict
+_RESAMPLED_CELLS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -27,12 +30,24 @@ class McarTest(Result):
     df: int
     p_value: float | None
     """None when there is nothing to test."""
+    p_method: str
+    """chi-square or, where that would mislead, resampling; on large data, rescaled chi-square."""
+    resamples: int
     patterns: int
     n: int
     columns: tuple[str, ...]
     contributions: pd.DataFrame
     """The 100 patterns, at most, that add most to the statistic beyond their share of the df."""
     model: NormalModel
+
+    @property
+    def chi_square_p(self) -> float | None:
+        """The p-value that naniar gives."""
+        return float(chdtrc(self.df, self.statistic)) if self.df else None
+
+    @property
+    def p_words(self) -> str:
+        return p_text(self.p_value, "p") + f" by {self.p_method}" * (self.p_method != "chi-square")
 
     def verdict(self, alpha: float = 0.05) -> str:
         if self.p_value is None:
@@ -53,7 +68,7 @@ class McarTest(Result):
             return f"Little's test: {self.verdict()}"
         return (
             f"Little's test: chi-square {number(self.statistic, 5)} on {self.df:,} df, "
-            f"{p_text(self.p_value, 'p')} "
+            f"{self.p_words} "
             f"({self.n:,} rows, {counted(self.patterns, 'pattern')})\n{self.verdict()}"
         )
 
@@ -65,19 +80,31 @@ class McarTest(Result):
         return top.assign(missing=[", ".join(names) or "(nothing)" for names in top["missing"]])
 
     def summary(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("statistic", "df", "p_value", "patterns", "n")}
+        keys = (
+            "statistic",
+            "df",
+            "p_value",
+            "p_method",
+            "chi_square_p",
+            "resamples",
+            "patterns",
+            "n",
+        )
+        return {key: getattr(self, key) for key in keys}
 
     def details(self) -> dict[str, Any]:
         return {"columns": self.columns, "contributions": self.contributions}
 
 
+@recorded
 def mcar_test(
     data: pd.DataFrame, columns: Iterable[str] | None = None, *, exclude: Iterable[str] = ()
 ) -> McarTest:
     """Little (1988): d² = Σ n_j (ȳ_j - μ_j)' Σ_j⁻¹ (ȳ_j - μ_j) over patterns, with μ and Σ from EM.
 
     As naniar::mcar_test, except that factors enter as indicators rather than level codes, EM runs
-    to convergence, and there is no limit of 31 columns.
+    to convergence, and there is no limit of 31 columns. Where small patterns or heavy tails would
+    make the chi-square p-value mislead, it comes from resampling instead.
     """
     return little_test(Table(data), columns, exclude)
 
@@ -88,10 +115,14 @@ def little_test(
     with one_blas_thread():
         model = fit_normal(table, columns, exclude)
         data = model.data
-        distance = pattern_distances(data, model.moments)
-    observed = data.terms - data.masks.sum(axis=1)
-    df = int(observed.sum()) - data.terms
-    statistic = float(distance.sum()) if df else 0.0
+        theta = np.vstack([model.moments.mean, model.moments.covariance])[None]
+        distance, by_row = (part[0] for part in distances(data, data.observed[None], theta))
+        observed = data.terms - data.masks.sum(axis=1)
+        df = int(observed.sum()) - data.terms
+        statistic = float(distance.sum()) if df else 0.0
+        p, method, resamples = (
+            _reference(model, by_row, statistic, df) if df else (None, "chi-square", 0)
+        )
     order = np.argsort(observed - distance, kind="stable")[:_LISTED]
     contributions = {
         "rows": data.counts[order],
@@ -105,7 +136,7 @@ def little_test(
     small = int((data.counts <= 2).sum())
     fact = (
         f"{small:,} of {len(observed):,} patterns have only 1 or 2 rows, so Little's test has "
-        "little power and its chi-square p-value is approximate."
+        "little power."
     )
     sparse = [Notice(fact, "Fewer columns give a sharper test.")] * (
         small >= max(5, len(observed) / 2)
@@ -113,20 +144,33 @@ def little_test(
     return McarTest(
         statistic=statistic,
         df=df,
-        p_value=float(chdtrc(df, statistic)) if df else None,
+        p_value=p,
+        p_method=method,
+        resamples=resamples,
         patterns=len(observed),
         n=data.rows,
         columns=tuple(model.columns),
         contributions=pd.DataFrame(contributions),
         model=model,
         notices=(*model.notices, *sparse),
-        **table.known.origin,
+        **table.origin,
     )
 
 
-def pattern_distances(data: Incomplete, moments: Moments) -> Array:
-    """With holes at their conditional means, r'Σ⁻¹r equals the form on the observed block alone."""
-    precision = np.linalg.inv(moments.covariance)
-    residuals = data.complete(moments.mean, precision)[0]
-    sums = np.array([np.bincount(data.pattern, residual) for residual in residuals])
-    return ((precision @ sums) * sums).sum(axis=0) / data.counts
+def _reference(
+    model: NormalModel, by_row: Array, statistic: float, df: int
+) -> tuple[float, str, int]:
+    """The p-value, its method, and any resamples. Chi-square stands unless it could mislead."""
+    data, usual = model.data, float(chdtrc(df, statistic))
+    ratio = variance_ratio(data, by_row, df)
+    rescaled = float(chdtrc(df / ratio, statistic / ratio))
+    settled = min(usual, rescaled) > _IN_DOUBT[1] or max(usual, rescaled) < _IN_DOUBT[0]
+    if abs(ratio - 1) < _MISLEADING or settled:
+        return usual, "chi-square", 0
+    cells = data.terms * data.rows
+    if cells > _RESAMPLED_CELLS:
+        return rescaled, "rescaled chi-square", 0
+    p, count = resampled_p(
+        data, model.moments, by_row, statistic, min(999, 200 * _RESAMPLED_CELLS // cells)
+    )
+    return p, "resampling", count

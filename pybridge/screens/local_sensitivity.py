@@ -171,7 +171,7 @@ def local_sensitivity(
         sample=sample,
         missing_design=missing_design,
         notices=distinct(regression.notices, sample.notices, notices, _dropped(sample)),
-        **source.table.known.origin,
+        **source.table.origin,
     )
 
 

@@ -153,7 +153,7 @@ def longitudinal_isni(
             sample.notices,
             [Notice(fact, "Use baseline values as predictors.")] * bool(lost),
         ),
-        **table.known.origin,
+        **table.origin,
     )
 
 

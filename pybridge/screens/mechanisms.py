@@ -17,7 +17,7 @@ from pybridge.models.regression import Regression
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate
-from pybridge.results import Result
+from pybridge.results import Result, recorded
 from pybridge.screens.attendance import Attendance
 
 _READINGS = {
@@ -59,6 +59,7 @@ class Mechanism(Result):
         return {"suggests": self.suggests, "n": self.n, "reading": " ".join(self.sentences)}
 
 
+@recorded
 def mechanism(
     formula: str,
     data: pd.DataFrame,
@@ -130,5 +131,5 @@ def examine_mechanism(
             [Notice(f"Not examined, being incomplete themselves: {listed(unused)}.")]
             * bool(unused),
         ),
-        **table.known.origin,
+        **table.origin,
     )

@@ -12,9 +12,10 @@ import pandas as pd
 from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted
+from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
-from pybridge.results import Result, text_table
+from pybridge.results import Result, recorded, text_table
 
 _LISTED = 1000  # patterns kept by name
 _COMPARISON = [
@@ -84,6 +85,7 @@ class Patterns(Result):
         )
 
 
+@recorded
 def patterns(
     data: pd.DataFrame, columns: Iterable[str] | None = None, *, exclude: Iterable[str] = ()
 ) -> Patterns:
@@ -136,19 +138,22 @@ def describe(
                 "percent": 100 * counts[order] / table.rows,
             }
         ),
-        comparison=pd.DataFrame(
-            [row for c in columns for row in _compare(c, complete)], columns=_COMPARISON
-        ).astype({"std_difference": float}),
+        comparison=compare_groups(columns, complete),
         masks={column.name: column.missing for column in columns},
         notices=tuple(notices),
-        **table.known.origin,
+        **table.origin,
     )
+
+
+def compare_groups(columns: Iterable[Column], complete: Array) -> pd.DataFrame:
+    rows = [row for column in columns for row in _compare(column, complete)]
+    return pd.DataFrame(rows, columns=_COMPARISON).astype({"std_difference": float})
 
 
 def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
     """(incomplete - complete) / √(mean of the two variances), as in Austin (2009)."""
     groups = [column.values[rows & ~column.missing] for rows in (complete, ~complete)]
-    if min(map(len, groups)) < 2:
+    if min(map(len, groups)) < SMALLEST_GROUP:
         return
     if column.kind == "continuous":
         cases = [("", [g.mean() for g in groups], [g.var(ddof=1) for g in groups])]
@@ -157,7 +162,7 @@ def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
         shares = {value: [(g == value).mean() for g in groups] for value in support}
         cases = [
             (
-                column.levels[int(value)] if column.levels else f"{value:g}",
+                column.word(value),
                 both,
                 [p * (1 - p) for p in both],
             )

@@ -14,11 +14,10 @@ from pybridge.data.formula import parse_response
 from pybridge.data.panel import DROPPED, GAP, OBSERVED, Panel
 from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct
+from pybridge.limits import SMALLEST_GROUP
 from pybridge.models.regression import Regression
 from pybridge.numerics.linalg import Array
-from pybridge.results import Result, text_table
-
-SMALLEST_GROUP = 5  # a mean of fewer could point to a patient
+from pybridge.results import Result, recorded, text_table
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -56,6 +55,7 @@ class Dropout(Result):
         )
 
 
+@recorded
 def dropout(
     data: pd.DataFrame,
     outcome: str,
@@ -124,5 +124,5 @@ def describe_dropout(
         ),
         trajectories=pd.DataFrame(trajectories, columns=["last_visit", "visit", "n", "mean"]),
         notices=distinct(table.notices([outcome]), regression.notices, panel.notices),
-        **table.known.origin,
+        **table.origin,
     )

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from textwrap import fill as wrap
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,26 +11,19 @@ import pandas as pd
 
 from pybridge.data.declarations import as_names
 from pybridge.data.design import INTERCEPT
-from pybridge.data.panel import Panel
 from pybridge.data.table import Table
-from pybridge.errors import DataError, ModelError, PybridgeError, distinct
-from pybridge.imputation.impute import impute
-from pybridge.models.fitting import fit
+from pybridge.errors import ModelError, PybridgeError, distinct
+from pybridge.models.arms import at_last_visit, by_arm, with_contrasts
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import GEE, Mixed, Repeated
+from pybridge.models.repeated import Repeated
 from pybridge.models.result import Fit
 from pybridge.parallel import Progress, settle_seed, silent
-from pybridge.results import Result, text_table
+from pybridge.results import Result, recorded, text_table, wrapped
 from pybridge.screens.attendance import columns_in
 from pybridge.screens.mechanisms import Mechanism, examine_mechanism
 from pybridge.screens.retention import Dropout, describe_dropout
-from pybridge.study.simple_methods import SIMPLE, fill_table
-from pybridge.weighting.weighted_fit import ipw
-
-_MAR = "Valid under MAR"
-_GEE = (
-    "Valid under MCAR or covariate-dependent MCAR; biased if dropout depends on earlier outcomes."
-)
+from pybridge.study.approaches import VALID, panel_for, ways
+from pybridge.weighting.weights import PositivityError
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,7 @@ class Approach:
 
     @property
     def valid_under_mar(self) -> bool:
-        return self.assumption.startswith(_MAR)
+        return self.assumption.startswith(VALID)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -62,8 +53,9 @@ class Comparison(Result):
 
     @property
     def terms(self) -> list[str]:
-        terms = next(iter(self.fits.values())).terms
-        return [term for term in terms if term != INTERCEPT] or list(terms)
+        """The arms' differences at the last visit come first, if there are any."""
+        fit = next(iter(self.fits.values()))
+        return [*at_last_visit(fit), *(t for t in fit.terms if t != INTERCEPT)] or list(fit.terms)
 
     def heading(self) -> str:
         return (
@@ -73,9 +65,9 @@ class Comparison(Result):
 
     def tidy(self) -> pd.DataFrame:
         """A row for each method and term; a method that was refused has NaN, and a note."""
-        terms, parts = pd.DataFrame({"term": next(iter(self.fits.values())).terms}), []
+        terms, parts = with_contrasts(next(iter(self.fits.values())))[["term"]], []
         for approach in self.approaches:
-            table = terms.merge(approach.fit.tidy(), how="left") if approach.fit else terms
+            table = terms.merge(with_contrasts(approach.fit), how="left") if approach.fit else terms
             parts.append(
                 table.assign(
                     method=approach.method,
@@ -111,10 +103,9 @@ class Comparison(Result):
             for term, rows in self.shown().groupby("term", sort=False)
         ]
         notes = "\n".join(
-            wrap(f"{a.method}: {a.refusal or a.assumption}", 96, subsequent_indent="  ")
-            for a in self.approaches
+            wrapped(f"{a.method}: {a.refusal or a.assumption}", "  ") for a in self.approaches
         )
-        reading = [wrap(" ".join(self.mechanism.sentences), 96)] if self.mechanism else []
+        reading = [wrapped(" ".join(self.mechanism.sentences))] if self.mechanism else []
         return "\n\n".join([self.heading(), *tables, notes, *reading])
 
     def summary(self) -> dict[str, Any]:
@@ -124,6 +115,7 @@ class Comparison(Result):
         return {"table": self.tidy(), "mechanism": self.mechanism, "dropout": self.dropout}
 
 
+@recorded
 def compare(
     formula: str,
     data: pd.DataFrame,
@@ -143,103 +135,29 @@ def compare(
 
     model: for long data, a pb.GEE, pb.Mixed or pb.MMRM with its `time`.
     auxiliary: further columns for the imputation model. missing_model: for the weights.
-    arm: a column by which to show retention.
+    arm: the column of arms, for retention by arm and their differences at each visit.
     """
     table, seed, extra = Table(data), settle_seed(seed), as_names(auxiliary)
     regression = Regression.parse(formula, table, family=family, event=event)
     names = regression.columns
-    if model is not None and model.time is None:
-        raise DataError("To compare methods for repeated measures, the model needs its time.")
     table.columns([*extra, *columns_in(missing_model, table)])
-    panel = (
-        Panel.of(table, model.id, model.time, table.names, regression.formula.outcomes)
-        if model and model.time
-        else None
-    )
-    options: dict[str, Any] = {"family": regression.family, "event": event}
-    run: Callable[..., Fit] = partial(fit, formula, **options)
+    panel = panel_for(table, regression, model)
     id, time = (panel.id, panel.time) if panel else (None, None)
-    long = panel.table if panel else table
-    frame = long.known.attached_to(long.frame.copy(deep=False))
-
-    def filled(method: str, targets: list[str]) -> Fit:
-        return run(fill_table(long, method, targets, None, panel, names), model=model)
-
-    def imputed() -> Fit:
-        bounded = [
-            c.name
-            for c in table.columns(regression.formula.outcomes)
-            if c.kind == "continuous" and regression.family != "gaussian"
-        ]
-        return run(
-            impute(
-                frame,
-                m=m,
-                columns=extra,
-                method=dict.fromkeys(bounded, "pmm") or None,
-                formula=formula,
-                id=id,
-                time=time,
-                seed=seed,
-                workers=workers,
-            ),
-            model=model,
-        )
-
-    def candidates() -> Iterator[tuple[str, str, Callable[[], Fit]]]:
-        if panel:
-            complete = np.repeat(
-                long.complete_rows(names).reshape(panel.shape).all(axis=1), len(panel.visits)
-            )
-            yield (
-                "Complete cases",
-                "Valid under MCAR or covariate-dependent MCAR.",
-                partial(run, frame[complete], model=model),
-            )
-            marginal = model if isinstance(model, GEE) else GEE(panel.id, time)
-            yield "GEE on the observed visits", _GEE, partial(run, frame, model=marginal)
-            if regression.family in ("gaussian", "binomial"):
-                likelihood = Mixed(panel.id, time) if isinstance(model, GEE) else model
-                scale = " Its odds ratios are within a subject, so larger than GEE's." * (
-                    regression.family == "binomial"
-                )
-                yield (
-                    "Likelihood on the observed visits",
-                    f"{_MAR}, if the covariance is right.{scale}",
-                    partial(run, frame, model=likelihood),
-                )
-        else:
-            marginal = None
-            yield (
-                "Complete cases",
-                "Valid if being complete does not depend on the outcome.",
-                partial(run, frame),
-            )
-        for method, targets in _simple_methods(long, regression, panel):
-            yield (
-                *SIMPLE[method],
-                partial(filled, method, targets),
-            )
-        if not long.complete_rows(names).all():
-            yield "Multiple imputation", f"{_MAR}, if the imputation model is right.", imputed
-            if regression.family != "cox":
-                yield (
-                    "Inverse probability weighting",
-                    f"{_MAR} and positivity, if the model of being observed is right.",
-                    partial(
-                        ipw, formula, frame, missing_model=missing_model, model=marginal, **options
-                    ),
-                )
-
-    jobs, approaches = list(candidates()), []
-    for done, (method, assumption, job) in enumerate(jobs):
-        progress("Comparing methods", done, len(jobs))
+    imputing: dict[str, Any] = {"m": m, "columns": extra, "seed": seed, "workers": workers}
+    jobs = dict(ways(formula, regression, table, panel, model, event, missing_model, **imputing))
+    approaches: list[Approach] = []
+    for method, assumption, job in jobs.values():
+        progress("Comparing methods", len(approaches), len(jobs))
         try:
-            approaches.append(Approach(method, assumption, job()))
-        except PybridgeError as error:
+            fit = job()
             approaches.append(
-                Approach(method, assumption, None, str(error).split(" To see the")[0])
+                Approach(
+                    method, assumption, by_arm(replace(fit, model=fit.model or model), arm)(fit)
+                )
             )
+        except PybridgeError as error:
+            reason = error.advice if isinstance(error, PositivityError) else str(error)
+            approaches.append(Approach(method, assumption, None, reason))
     if not any(approach.fit for approach in approaches):
         raise ModelError(approaches[0].refusal)
     try:
@@ -262,24 +180,5 @@ def compare(
         notices=distinct(
             table.notices(names), regression.notices, panel.notices if panel else (), *main
         ),
-        **table.known.origin,
+        **table.origin,
     )
-
-
-def _simple_methods(
-    table: Table, regression: Regression, panel: Panel | None
-) -> Iterator[tuple[str, list[str]]]:
-    incomplete = [column for column in table.columns(regression.columns) if column.holes.size]
-    names = [
-        c.name
-        for c in incomplete
-        if not (regression.formula.pair and c.name in regression.formula.outcomes)
-    ]
-    if factors := [
-        c.name for c in incomplete if c.levels and c.name not in regression.formula.outcomes
-    ]:
-        yield "category", factors
-    for method in (
-        ("mean", "median", "regression", *("locf", "bocf") * bool(panel)) if names else ()
-    ):
-        yield method, names

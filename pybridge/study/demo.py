@@ -1,8 +1,9 @@
-"""A synthetic cohort with the design of the case study in Van Ness et al. (2007)."""
+"""Synthetic data with known truth: the case study of Van Ness et al. (2007), and a trial."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ import pandas as pd
 from pybridge.data.declarations import Declarations
 from pybridge.data.table import Table
 from pybridge.errors import Notice
-from pybridge.parallel import Progress, silent
-from pybridge.study.process import analyze
+from pybridge.numerics.families import logistic
+from pybridge.study.analysis import analyze
 from pybridge.study.result import Study
 from pybridge.study.selection import select
 
@@ -24,7 +25,8 @@ TRUE_EFFECTS = {
     "nonwhite": 1.019,
 }
 """The full-data panel of the paper's Table 1. Prevalences and the intercept are ours."""
-_INTERCEPT = -0.35
+TRUE_INTERCEPT = -0.35
+TRIAL_EFFECTS = {"(Intercept)": 20.0, "arm[placebo]": 0.0, "visit": 1.0, "arm[placebo]:visit": 0.5}
 _LABELS = {
     "delirium": "ICU delirium",
     "age_over_75": "Age over 75",
@@ -66,7 +68,9 @@ def demo_cohort(
     data["charlson"] = pd.Categorical(
         random.choice(levels, PATIENTS, p=[0.45, 0.35, 0.2]), levels, ordered=True
     )
-    risk = _INTERCEPT + sum(effect * data[name].to_numpy() for name, effect in TRUE_EFFECTS.items())
+    risk = TRUE_INTERCEPT + sum(
+        effect * data[name].to_numpy() for name, effect in TRUE_EFFECTS.items()
+    )
     delirium = flag(1 / (1 + np.exp(-risk))).astype(float)
     data["apache"] = np.rint(random.normal(20 + 4.5 * delirium, 5.5)).clip(2, 55)
     if not complete:
@@ -77,16 +81,38 @@ def demo_cohort(
     return Declarations(labels=_LABELS, notices=(notice,)).attached_to(data)
 
 
-def demo_study(seed: int = SEED, workers: int | None = None, progress: Progress = silent) -> Study:
+def demo_trial(
+    seed: int | np.random.Generator = 1,
+    *,
+    subjects: int = 300,
+    visits: int = 4,
+    strength: float = 0.25,
+    complete: bool = False,
+) -> pd.DataFrame:
+    """A synthetic two-arm trial, with a row for each subject and visit. A higher score is worse.
+
+    Unless `complete`, the log-odds of dropping out rise by `strength` for each point of the last
+    score, which is missing at random.
+    """
+    random, visit = np.random.default_rng(seed), np.arange(visits)
+    placebo, age, level, slope = random.integers(0, 2, subjects), *random.normal(size=(3, subjects))
+    score = 20 + (age + 2 * level)[:, None] + np.outer(1 + 0.5 * placebo + 0.4 * slope, visit)
+    score += random.normal(0, 1.5, score.shape)
+    leaves = random.random(score.shape) < logistic(strength * (score - 20 - visit) - 2)[0]
+    gone = np.insert(np.logical_or.accumulate(leaves, axis=1)[:, :-1], 0, False, axis=1)
+    columns = {
+        "id": np.repeat(np.arange(subjects) + 1, visits),
+        "visit": np.tile(visit, subjects),
+        "arm": np.repeat(np.where(placebo, "placebo", "drug"), visits),
+        "age": np.repeat((60 + 8 * age).round(), visits),
+        "score": np.where(gone & (not complete), np.nan, score).ravel().round(3),
+    }
+    return pd.DataFrame(columns)
+
+
+def demo_study(seed: int = SEED, **options: Any) -> Study:
     """The whole process on the demo cohort, beside the selection before anything was deleted."""
-    study = analyze(
-        demo_cohort(seed),
-        "delirium",
-        auxiliary=["apache"],
-        seed=seed,
-        workers=workers,
-        progress=progress,
-    )
+    study = analyze(demo_cohort(seed), "delirium", auxiliary=["apache"], seed=seed, **options)
     full = select(Table(demo_cohort(seed, complete=True)), study.question)
     return replace(
         study, full_data=replace(full, title="Full data, before deletion"), synthetic=True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from textwrap import fill
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,21 +11,27 @@ import pandas as pd
 from pybridge.data.table import Table
 from pybridge.errors import listed
 from pybridge.imputation.imputations import Imputations
+from pybridge.mnar.adjustment import Sensitivity
+from pybridge.models.checks import FitChecks
 from pybridge.models.result import Fit
-from pybridge.results import Result, text_table
+from pybridge.results import Result, bullets, text_table, wrapped
 from pybridge.screens.little import McarTest
 from pybridge.screens.local_sensitivity import Isni
-from pybridge.screens.missingness import Patterns
+from pybridge.screens.missingness import Patterns, describe
+from pybridge.study.bootstrap import Validation
+from pybridge.study.external import ExternalValidation
 from pybridge.study.screening import Decision, Screens
 from pybridge.study.selection import Question, Stage
+from pybridge.study.settings import Settings
+from pybridge.study.stages import Procedure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Study(Result):
-    question: Question
+    settings: Settings
+    procedure: Procedure
     table: Table
     auxiliary: tuple[str, ...]
-    patterns: Patterns
     stage_one: Stage
     stage_two: Stage | None
     """None when nothing is missing."""
@@ -33,10 +39,35 @@ class Study(Result):
     forced: Fit | None
     """Stage two's variables fitted to the complete cases: the paper's Table 2."""
     screens: Screens
-    seed: int
+    sensitivity: Sensitivity | None = None
+    """Delta adjustment of the headline model's variables."""
+    validation: Validation | None = None
+    external: ExternalValidation | None = None
+    interrupted: bool = False
     full_data: Stage | None = None
     """The selection before any value was deleted, which only a simulation knows."""
     synthetic: bool = False
+
+    @property
+    def question(self) -> Question:
+        return self.procedure.question
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        return describe(self.table, list(self.procedure.used))
+
+    @cached_property
+    def checks(self) -> FitChecks:
+        """Step 11, for the headline model."""
+        return self.final.fit.checks()
+
+    def predict(self, data: pd.DataFrame, **options: Any) -> pd.DataFrame:
+        """The headline model's predictions for new rows, as `Fit.predict`."""
+        return self.final.fit.predict(data, **options)
 
     @property
     def outcome(self) -> str:
@@ -91,9 +122,6 @@ class Study(Result):
         return self.final.shown()
 
     def text(self) -> str:
-        def wrapped(text: str, indent: str = "") -> str:
-            return fill(text, 96, subsequent_indent=indent)
-
         stages = filter(None, [self.full_data, self.stage_one, self.stage_two])
         fit = self.final.fit
         facts = (
@@ -101,14 +129,16 @@ class Study(Result):
             + ", Firth's penalty" * fit.firth
         )
         blocks = [
-            "\n".join(map(wrapped, self.heading().splitlines())),
-            "\n".join(wrapped(f"- {step.sentence}", "  ") for step in self.decision.steps),
+            wrapped(self.heading()),
+            bullets(step.sentence for step in self.decision.steps),
             "\n".join(wrapped(stage.heading(), "  ") for stage in stages),
             f"{fit.title}, {self.final.title.lower()} ({fit.n:,} "
             f"rows{facts})\n{text_table(self.shown())}",
             "P-values and intervals after selection are optimistic.",
+            bullets(self.sensitivity.sentences() if self.sensitivity else ()),
+            *(part.text() for part in (self.validation, self.external) if part),
         ]
-        return "\n\n".join(blocks)
+        return "\n\n".join(filter(None, blocks))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -121,6 +151,7 @@ class Study(Result):
             "iterations": self.imputations.iterations if self.imputations else None,
             "seed": self.seed,
             "synthetic": self.synthetic,
+            "validated": bool(self.validation or self.external),
         }
 
     def details(self) -> dict[str, Any]:
@@ -139,4 +170,8 @@ class Study(Result):
             "isni_missingness": screens.isni_missingness,
             "isni_indirect": screens.isni_indirect,
             "decision": self.decision,
+            "sensitivity": self.sensitivity,
+            "checks": self.checks,
+            "validation": self.validation,
+            "external": self.external,
         }

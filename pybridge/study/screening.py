@@ -10,7 +10,7 @@ from pybridge.data.table import Table
 from pybridge.errors import ModelError, PybridgeError, listed
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
-from pybridge.results import number, p_text
+from pybridge.results import number
 from pybridge.screens.little import McarTest, little_test
 from pybridge.screens.local_sensitivity import Isni, local_sensitivity
 from pybridge.study.association import Associations
@@ -98,7 +98,7 @@ def run_screens(
         if p is not None:
             sentence = (
                 f"Little's test gives chi-square {number(little.statistic, 4)} on {little.df:,} "
-                f"df, {p_text(p, 'p')}. {sentence}"
+                f"df, {little.p_words}. {sentence}"
             )
     except ModelError as error:
         little, p, sentence = (
@@ -227,8 +227,8 @@ def _decision(
     caveat = {
         True: "It is insensitive to small departures from that assumption.",
         False: (
-            "It is not robust: small departures from that assumption would move it, so the "
-            "mechanism has to be modelled."
+            "It is not robust: small departures from that assumption would move it, so read it "
+            "with the sensitivity analysis."
         ),
         None: "ISNI cannot judge its sensitivity to that assumption here.",
     }[robust]

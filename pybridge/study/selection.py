@@ -24,7 +24,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.regression import Estimates
 from pybridge.numerics.rubin import FTest
-from pybridge.parallel import parallel_map
+from pybridge.parallel import ALONE, Workers
 from pybridge.results import Result
 from pybridge.study.association import Associations
 from pybridge.study.thresholds import Thresholds
@@ -93,7 +93,7 @@ class Stage(Result):
 
 
 def select(
-    source: Source, question: Question, *, weights: Weights | None = None, workers: int | None = 1
+    source: Source, question: Question, *, weights: Weights | None = None, workers: Workers = ALONE
 ) -> Stage:
     """Forward by likelihood ratios on a data set; by Wald tests on imputations, or with weights."""
     pooled = isinstance(source, Imputations)
@@ -102,7 +102,7 @@ def select(
         if pooled or weights
         else _LikelihoodRatio(source, question)
     )
-    singly = parallel_map(partial(tests.adding, ()), question.candidates, workers)
+    singly = workers.local.map(partial(tests.adding, ()), question.candidates)
     alone = dict(zip(question.candidates, singly, strict=True))
     screened, fates = _screen(source, question, alone)
     path: list[tuple[str, str, FTest]] = []

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from pybridge.errors import DataError
+from pybridge.errors import DataError, require_known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +29,11 @@ class Thresholds:
                 1e9 if name == "isni" else 1
             ):
                 raise DataError(f"The threshold '{name}' cannot be {value!r}.")
+
+    @staticmethod
+    def of(given: Thresholds | Mapping[str, float] | None) -> Thresholds:
+        if isinstance(given, Thresholds):
+            return given
+        for name in given or {}:
+            require_known(name, asdict(Thresholds()), "threshold")
+        return Thresholds(**(given or {}))

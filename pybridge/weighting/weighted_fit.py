@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
-from pybridge.results import text_table
+from pybridge.results import recorded, text_table
 from pybridge.screens.attendance import Attendance, columns_in
 from pybridge.weighting.weights import PositivityError, Weights
 
@@ -37,6 +37,11 @@ class WeightedFit(Fit):
     @property
     def balance(self) -> pd.DataFrame:
         return self.weights.balance()
+
+    @property
+    def unweighted_model(self) -> GEE | None:
+        panel = self.weights.attendance.panel
+        return GEE(panel.id, panel.time, correlation="independence") if panel else None
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"balance": self.balance}
@@ -58,6 +63,7 @@ class WeightedFit(Fit):
         )
 
 
+@recorded
 def ipw(
     formula: str,
     data: pd.DataFrame,
@@ -130,10 +136,7 @@ def weighted(
         notices.append(Notice(fact, "Imputation allows for that.", tuple(unknown)))
     if failure := weights.positivity_failure():
         if not ignore_positivity:
-            raise PositivityError(
-                f"{failure} Imputation and likelihood models extrapolate there instead. To see "
-                "the weighted estimate anyway, give --ignore-positivity (ignore_positivity=True)."
-            )
+            raise PositivityError(failure)
         notices.append(Notice(failure, "This estimate is biased: do not report it as a result."))
     if model and model.correlation != "independence":
         notices.append(
@@ -158,7 +161,6 @@ def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
         )
     attendance, family = weights.attendance, FAMILIES[regression.family]
     table = attendance.table.with_columns([Column(_WEIGHT, "continuous", weights.values)])
-    table.names = [*table.names, _WEIGHT]
     sample = Sample.of(table, replace(regression, weights=Expression.parse(_WEIGHT, table)))
     plain, problem = fit_sample(sample, robust="HC0"), sample.problem(range(1))
     basis = orthonormal(problem.x)
@@ -186,15 +188,13 @@ def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
         if attendance.panel
         else f"{plain.title}, inverse probability weighted"
     )
-    changes: dict[str, Any] = {
-        "title": title,
-        "covariances": covariances,
-        "complete_df": np.inf,
-        "robust": None,
-        "figures": figures,
-        "notices": distinct(plain.notices, attendance.notices),
-    }
-    return WeightedFit(
-        **{field.name: getattr(plain, field.name) for field in fields(Fit)} | changes,
+    return WeightedFit.of(
+        plain,
+        title=title,
+        covariances=covariances,
+        complete_df=np.inf,
+        robust=None,
+        figures=figures,
+        notices=distinct(plain.notices, attendance.notices),
         weights=weights,
     )

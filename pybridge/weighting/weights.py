@@ -22,7 +22,18 @@ HOPELESS = 0.02  # a chance of being observed too small for anyone to stand in f
 
 
 class PositivityError(ModelError):
-    """Some kind of subject is never observed, so no weight can represent them."""
+    """Some kind of subject is never observed."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.advice = f"{reason} Imputation and likelihood models extrapolate there instead."
+
+    def __str__(self) -> str:
+        return (
+            f"{self.advice} To see the weighted estimate anyway, give --ignore-positivity "
+            "(ignore_positivity=True)."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,27 @@
-# ISNI from its definition, in base R: maximise the likelihood of the selection model
-#   logit P(y missing) = s'alpha + gamma * y
-# at gamma = -e and +e, and take the difference quotient of the coefficients. Needs common.R.
-check_isni_derivative <- function(data, family) {
-  scaled <- standardise(standardise(data, design_names(data, "s"))$data)
-  fits <- each_imputation(scaled$data, function(one) derivative(one, family))
-  mean_of <- function(name) drop(scaled$back %*% colMeans(do.call(rbind, lapply(fits, `[[`, name))))
-  list(isni = mean_of("isni"), estimate = mean_of("estimate"))
+# The selection model logit P(y missing) = s'alpha + gamma * y, in base R. Needs common.R.
+
+# The coefficients at one gamma, averaged over any imputations.
+check_selection <- function(data, family, gamma) {
+  over_standardised(data, function(one) list(estimate = selection_model(one, family)$maximise(gamma, far = TRUE)))
 }
 
-derivative <- function(data, family) {
+# ISNI from its definition: the difference quotient of the coefficients at gamma = -e and +e.
+check_isni_derivative <- function(data, family) {
+  e <- 0.003 / if (family == "binomial") 1 else sd(data$y, na.rm = TRUE)
+  over_standardised(data, function(one) {
+    model <- selection_model(one, family)
+    list(isni = (model$maximise(e) - model$maximise(-e)) / (2 * e), estimate = model$under_mar)
+  })
+}
+
+over_standardised <- function(data, fit) {
+  scaled <- standardise(standardise(data, design_names(data, "s"))$data)
+  fits <- each_imputation(scaled$data, fit)
+  mean_of <- function(name) drop(scaled$back %*% colMeans(do.call(rbind, lapply(fits, `[[`, name))))
+  sapply(names(fits[[1]]), mean_of, simplify = FALSE)
+}
+
+selection_model <- function(data, family) {
   seen <- !is.na(data$y)
   x <- as.matrix(data[design_names(data)])
   s <- as.matrix(data[design_names(data, "s")])
@@ -42,15 +55,18 @@ derivative <- function(data, family) {
   inverse[alpha, alpha] <- solve(crossprod(s, absence$weights * s) + diag(1e-4, ncol(s)))
   inverse[last, last] <- 1 / if (free) drop(-optimHess(theta[last], along)) else 1
   root <- t(chol(inverse))
-  maximise <- function(gamma) {
+  maximise <- function(gamma, far = FALSE) {
+    if (far) {
+      whitened <- function(z) -log_likelihood(theta + drop(root %*% z), gamma)
+      return((theta + root %*% optim(0 * theta, whitened, method = "BFGS", control = list(reltol = 1e-14, maxit = 500))$par)[beta])
+    }
     for (iteration in 1:4) {
       slope <- apply(1e-3 * root, 2, function(h) log_likelihood(theta + h, gamma) - log_likelihood(theta - h, gamma))
       theta <- theta + drop(root %*% slope) / 2e-3
     }
     theta[beta]
   }
-  e <- 0.003 / if (family == "binomial") 1 else sd(y)
-  list(isni = (maximise(e) - maximise(-e)) / (2 * e), estimate = coef(outcome))
+  list(maximise = maximise, under_mar = coef(outcome))
 }
 
 log_density <- function(family, y, mu, phi) {
@@ -69,7 +85,7 @@ outcome_grid <- function(family, mu, phi) {
   y <- switch(family,
     binomial = outer(0 * mu, 0:1, `+`),
     poisson = outer(qpois(1e-13, mu), 0:(30 + 16 * sqrt(max(mu))), `+`),
-    gaussian = outer(mu, sqrt(phi) * seq(-7, 7, by = 0.7), `+`),
+    gaussian = outer(mu, sqrt(phi) * seq(-7.2, 7.2, by = 0.4), `+`),
     gamma = positive(phi * mu^2),
     inverse_gaussian = positive(phi * mu^3)
   )

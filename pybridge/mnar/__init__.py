@@ -1,0 +1,1 @@
+"""Analyses under a stated departure from missing at random."""

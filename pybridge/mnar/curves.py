@@ -1,0 +1,163 @@
+"""One column's delta adjustment: the pooled fit at every point of a grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import qr
+
+from pybridge.errors import Notice, distinct
+from pybridge.mnar.grids import refined, require_points
+from pybridge.mnar.shifts import LogOddsShift, Shift
+from pybridge.mnar.tipping import Scale, Tipping
+from pybridge.models.arms import with_contrasts
+from pybridge.models.fitting import fit_sample
+from pybridge.models.result import Fit
+from pybridge.numerics.linalg import Array
+from pybridge.parallel import Progress, Workers
+
+_EXACT = 1e-6  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    arm: str
+    """Empty where delta applies to every row."""
+    asked: Array
+    share: Array
+    """The multiple of delta that each hole gets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """With two axes it is a map."""
+
+    column: str
+    scale: Scale
+    axes: tuple[Axis, ...]
+    points: Array
+    """(points, axes): those asked for, and any more that the tipping points need."""
+    fits: tuple[Fit, ...]
+    shift: Shift | LogOddsShift
+    notices: tuple[Notice, ...]
+
+    @property
+    def deltas(self) -> list[str]:
+        return ["delta"] if len(self.axes) == 1 else [f"delta_{axis.arm}" for axis in self.axes]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows = pd.concat(map(with_contrasts, self.fits), ignore_index=True)
+        points = np.repeat(self.points, len(rows) // len(self.points), axis=0)
+        return pd.DataFrame(points, columns=self.deltas).join(rows)
+
+    def tidy(self) -> pd.DataFrame:
+        asked = {name: axis.asked for name, axis in zip(self.deltas, self.axes, strict=True)}
+        return self.table[self.table.isin(asked)[self.deltas].all(axis=1)].reset_index(drop=True)
+
+    def along(self, axis: int, term: str) -> tuple[Array, pd.DataFrame]:
+        """One term's rows along one axis, with any other arm left under MAR."""
+        others = self.table[self.deltas].drop(columns=self.deltas[axis])
+        rows = self.table[(self.table["term"] == term) & (others == 0).all(axis=1)]
+        return rows[self.deltas[axis]].to_numpy(), rows
+
+    def tipping(self, axis: int, term: str) -> Tipping:
+        return Tipping.of(term, *self.along(axis, term))
+
+    def sentences(
+        self, axis: int, terms: Sequence[str], word: Callable[[str], str] = str
+    ) -> list[str]:
+        found, arm = [self.tipping(axis, term) for term in terms], self.axes[axis].arm
+        grid, where = np.unique(self.points[:, axis]), f", in arm {arm}," * bool(arm)
+        return self.scale.sentences(found, grid, self.column, word, where)
+
+
+def trace(
+    under_mar: Fit,
+    shift: Shift | LogOddsShift,
+    axes: Sequence[Axis],
+    extend: Callable[[Fit], Fit],
+    workers: Workers,
+    progress: Progress,
+) -> Curve:
+    """`extend` adds to each fit whatever contrasts are wanted."""
+    sample, name = under_mar.sample, shift.column.name
+    assert sample is not None
+    grids = [refined(axis.asked) for axis in axes]
+    require_points(math.prod(map(len, grids)))
+    points, shares = np.array(list(product(*grids))), np.array([axis.share for axis in axes])
+
+    def at(point: Array) -> Fit:
+        if not point.any():
+            return under_mar
+        return replace(shifted_fit(under_mar, shift, point @ shares), sample=sample)
+
+    task, fits = f"Shifting {name}", list[Fit]()
+    progress(task, 0, len(points))
+    outcome = sample.regression.formula.response[0]
+    if under_mar.family == "gaussian" and outcome.label == name and isinstance(shift, Shift):
+        fits = _if_quadratic(points, at)
+    for fit in () if fits else workers.local.map(at, list(points)):
+        fits.append(fit)
+        progress(task, len(fits), len(points))
+    own = (
+        replace(notice, fact=f"At some deltas: {notice.fact}")
+        for fit in fits
+        if fit.firth != under_mar.firth
+        for notice in fit.notices
+        if notice not in under_mar.notices
+    )
+    fact = (
+        f"Shifted values of '{name}' are held at {shift.limits[0]:g} or more, as the model needs."
+    )
+    held = [Notice(fact, "", (name,))] * bool(np.isfinite(shift.limits[0]))
+    return Curve(
+        name, shift.scale, tuple(axes), points, tuple(map(extend, fits)), shift, distinct(own, held)
+    )
+
+
+def shifted_fit(under_mar: Fit, shift: Shift | LogOddsShift, delta: Array) -> Fit:
+    """`delta` has one value for each hole."""
+    assert under_mar.sample is not None
+    imputed = under_mar.sample.imputations
+    shifted = replace(imputed, cells=imputed.cells | {shift.column.name: shift(delta)})
+    return fit_sample(replace(under_mar.sample, source=shifted), under_mar.model)
+
+
+def _if_quadratic(points: Array, at: Callable[[Array], Fit]) -> list[Fit]:
+    """A linear model's estimates are linear in delta, and their covariances quadratic.
+
+    So a few fits give all the others. One more confirms it; if it does not, the list is empty.
+    """
+    z = np.vstack([np.ones(len(points)), (points / np.abs(points).max(axis=0).clip(1e-300)).T])
+    basis = np.array([a * b for a, b in combinations_with_replacement(z, 2)])
+    if len(points) < len(basis) + 2 or np.linalg.matrix_rank(basis) < len(basis):
+        return []
+    # Zero first, then the points that are furthest from those already chosen.
+    anchors = qr(basis * np.where(points.any(axis=1), 1, 1e6), mode="r", pivoting=True)[1]
+    anchors = anchors[: len(basis)]
+    mix = np.linalg.solve(basis[:, anchors], basis).T
+    trial = np.linalg.norm(points[:, None] - points[anchors], axis=2).min(axis=1).argmax()
+    known = [at(points[j]) for j in anchors]
+    estimates = np.tensordot(mix, [fit.estimates for fit in known], 1)
+    covariances = np.tensordot(mix, [fit.covariances for fit in known], 1)
+    witness = at(points[trial])
+    error = np.sqrt(np.diagonal(witness.covariances, axis1=1, axis2=2))
+    gaps = (
+        (estimates[trial] - witness.estimates) / error,
+        (covariances[trial] - witness.covariances) / (error[:, None] * error[..., None]),
+    )
+    if any((np.abs(gap) > _EXACT).any() for gap in gaps):
+        return []
+    fits = [
+        replace(known[0], estimates=estimate, covariances=covariance, figures={})
+        for estimate, covariance in zip(estimates, covariances, strict=True)
+    ]
+    fits[anchors[0]] = known[0]
+    return fits

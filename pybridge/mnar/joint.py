@@ -1,0 +1,197 @@
+"""pb.joint_model: a repeated outcome and dropout that share random effects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.data.design import Design
+from pybridge.data.formula import Formula, parse_formula
+from pybridge.data.panel import DROPPED, PREVIOUS, Panel
+from pybridge.data.table import Table
+from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
+from pybridge.models.arms import by_arm
+from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.fitting import fit_visits
+from pybridge.models.regression import Regression
+from pybridge.models.repeated import Mixed, require_visits
+from pybridge.models.result import Fit
+from pybridge.models.sample import Sample
+from pybridge.numerics.descent import derivatives, hessian, minimise
+from pybridge.numerics.linalg import Array
+from pybridge.numerics.regression import binary_problem, estimate, orthonormal
+from pybridge.numerics.shared_effects import SharedEffects
+from pybridge.parallel import one_blas_thread
+from pybridge.results import recorded, text_table, wrapped
+from pybridge.screens.attendance import columns_in
+
+CAUTION = (
+    "The data identify this model only through its assumptions: normal random effects, and a "
+    "dropout that depends on the outcome through them alone. They cannot be checked, so read it "
+    "as one sensitivity analysis, not as the answer or as a test of MAR."
+)
+_FAILURE = (
+    "The joint model did not converge: these data do not tell the random effects' part in dropout "
+    "from the rest. Try a random intercept alone, or use delta adjustment."
+)
+_FEWEST_DROPOUTS = 10
+_STRONGEST = 5.0  # log odds ratio per SD of the random effects, beyond which the integral is rough
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class JointFit(Fit):
+    hazard: Fit
+    """The log-odds of dropping out before each visit."""
+    under_mar: Fit
+    likelihood: SharedEffects
+    theta: Array
+    """The estimates on that likelihood's scale."""
+
+    def heading(self) -> str:
+        return f"{super().heading()}\n{wrapped(CAUTION)}"
+
+    def details(self) -> dict[str, Any]:
+        return super().details() | {
+            "hazard": self.hazard.tidy(),
+            "under_mar": self.under_mar.tidy(),
+        }
+
+    def text(self) -> str:
+        return f"{super().text()}\n\n{self.hazard.title}\n{text_table(self.hazard.shown())}"
+
+
+@recorded
+def joint_model(
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    model: Mixed,
+    missing_model: str | None = None,
+    arm: str | None = None,
+) -> JointFit:
+    """The shared-parameter model (Wu and Carroll, 1988), by maximum likelihood.
+
+    The log-odds of dropping out before a visit are that visit's intercept, plus `missing_model`,
+    plus a coefficient times each of the subject's random effects. Gaps are missing at random.
+    missing_model: by default the formula's terms that are constant within a subject. `yp` is the
+        previous outcome.
+    """
+    table = Table(data)
+    regression = Regression.parse(formula, table)
+    id, time = require_visits(model, "A joint model")
+    if not isinstance(model, Mixed) or regression.family != "gaussian":
+        raise DataError("A joint model takes a continuous outcome, and a mixed model.")
+    others = [*columns_in(missing_model, table), *columns_in(model.random, table)]
+    panel = Panel.of(table, id, time, [*regression.columns, *others], regression.formula.outcomes)
+    with one_blas_thread():
+        plain = fit_visits(panel, regression, replace(model, reml=False))
+        return _fit_jointly(plain, panel, missing_model, arm)
+
+
+def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None, arm: str | None) -> JointFit:
+    sample = plain.sample
+    assert sample is not None and plain.model is not None
+    clusters = Clusters.of(sample, plain.model)
+    data = Standardised(sample, clusters, 0)
+    names, s, left, at_risk = _hazard_design(sample, panel, missing_model)
+    basis = orthonormal(s[None])
+    z = data.random_basis.z[0]
+    model = SharedEffects(data.x, data.y, z, clusters.subject, basis.z[0], left, at_risk)
+    hazard = estimate(binary_problem(basis.z, left))
+    if hazard.separating.any():
+        raise ModelError("A term predicts dropout perfectly; give a simpler missingness model.")
+    # A variance at zero is a saddle, so start a little off the MAR estimates.
+    spread = 0.9 * data.normal.fit(reml=False) + 0.1 * data.normal.structure.start
+    start = np.r_[data.normal.coefficients(spread)[0], spread, hazard.coefficients[0], 0 * z[:, 0]]
+    theta = minimise(model.deviance, start, _FAILURE)
+    information = hessian(model.deviance, theta) / 2
+    _, root, _, _, link = model.unpack(theta)
+    weakest = min(np.linalg.eigvalsh(information)[0], np.abs(np.diagonal(root)).min() * 10)
+    if weakest < 0.05 or np.linalg.norm(link) > _STRONGEST:
+        raise ModelError(_FAILURE)
+    covariance, terms = np.linalg.inv(information), len(data.x)
+
+    def log_odds(at: Array) -> Array:
+        _, root, _, alpha, link = model.unpack(at)
+        effects = data.scale * data.random_basis.to_coefficients @ root
+        return np.append(basis.to_coefficients @ alpha, np.linalg.solve(effects.T, link))
+
+    assert clusters.random is not None
+    slopes = derivatives(log_odds, theta).T
+    dropping = Fit(
+        title="Log-odds of dropping out",
+        terms=(*(names[j] for j in basis.kept), *(f"random {n}" for n in clusters.random.names)),
+        estimates=log_odds(theta)[None],
+        covariances=(slopes @ covariance @ slopes.T)[None],
+        complete_df=np.inf,
+    )
+    deviance = model.deviance(theta)[0] + 2 * len(data.y) * np.log(data.scale)
+    fit = replace(
+        plain,
+        title=f"Joint model with dropout (shared random {clusters.random.formula})",
+        estimates=data.coefficients(theta[:terms])[None],
+        covariances=(data.jacobian @ covariance[:terms, :terms] @ data.jacobian.T)[None],
+        complete_df=np.inf,
+        covariance_errors=None,
+        figures={
+            "subjects": clusters.count,
+            "dropouts": int(left.sum()),
+            "log_likelihood": -deviance / 2,
+        },
+        components=data.variance_components(theta[terms : model.edges[2]]),
+        notices=distinct(plain.notices, _unseen(panel, clusters)),
+    )
+    extend = by_arm(plain, arm)
+    return JointFit.of(
+        extend(fit), hazard=dropping, under_mar=extend(plain), likelihood=model, theta=theta
+    )
+
+
+def _hazard_design(
+    sample: Sample, panel: Panel, missing_model: str | None
+) -> tuple[list[str], Array, Array, Array]:
+    """For the visits at which someone drops out: terms, design, who left, and whose row it is."""
+    y = sample.regression.response(panel.table.observed)[0][0]
+    status, before = panel.statuses(~np.isnan(y))
+    subjects, visit = np.unique(panel.subject[sample.rows]), panel.visit
+    begun = ~np.isnan(panel.carried(y, lag=1))
+    at_risk = begun & (before != DROPPED) & np.isin(panel.subject, subjects)
+    events = np.bincount(visit, at_risk & (status == DROPPED))
+    if events.sum() < _FEWEST_DROPOUTS:
+        raise ModelError(
+            f"With {counted(int(events.sum()), 'dropout')} there is no dropout to model; it needs "
+            f"{_FEWEST_DROPOUTS}."
+        )
+    rows, history = np.flatnonzero(at_risk & (events[visit] > 0)), panel.with_previous(y)
+    terms = sample.regression.formula.terms
+    fixed = tuple(
+        term for term in terms if set(Formula((), (term,)).predictors) <= panel.by_subject
+    )
+    missing = (
+        parse_formula(missing_model, history, one_sided=True)
+        if missing_model
+        else Formula((), fixed)
+    )
+    known = {*panel.by_subject, *panel.by_visit, PREVIOUS}
+    design = Design(replace(missing, intercept=True))
+    s = design.matrix(lambda name: history[name].values[None, rows], 1, len(rows))[0]
+    unknown = [n for n in missing.predictors if n not in known or history[n].missing[rows].any()]
+    if unknown or not np.isfinite(s).all():
+        raise DataError(
+            f"{listed(unknown or missing.predictors)} is not known for every subject before each "
+            "visit. The missingness model takes complete baseline columns, and yp."
+        )
+    visits = np.flatnonzero(events)
+    names = [*(f"{panel.time} {panel.visits[j]}" for j in visits), *design.names[1:]]
+    s = np.vstack([visit[rows] == visits[:, None], s[1:]])
+    return names, s, 1.0 * (status[rows] == DROPPED), np.searchsorted(subjects, panel.subject[rows])
+
+
+def _unseen(panel: Panel, clusters: Clusters) -> list[Notice]:
+    count = panel.shape[0] - clusters.count
+    return [Notice(f"Left out for having no usable visit: {counted(count, 'subject')}.")] * bool(
+        count
+    )

@@ -1,0 +1,200 @@
+"""pb.reference_based: imputing a trial's dropouts from the reference arm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.data.formula import term_label
+from pybridge.data.panel import DROPPED, Panel
+from pybridge.data.table import Table
+from pybridge.errors import DataError, distinct, listed, require_known, require_whole
+from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.plan import ColumnPlan, Plan
+from pybridge.models.arms import arm_column, by_arm, design_under
+from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.fitting import fit_regression
+from pybridge.models.regression import Regression
+from pybridge.models.repeated import MMRM, Repeated, require_visits
+from pybridge.models.result import Fit
+from pybridge.models.sample import Sample
+from pybridge.numerics.descent import hessian
+from pybridge.numerics.linalg import Array
+from pybridge.numerics.normal import Incomplete
+from pybridge.parallel import one_blas_thread, settle_seed
+from pybridge.results import recorded
+
+METHODS = {
+    "jump_to_reference": "Jump to reference",
+    "copy_reference": "Copy reference",
+    "copy_increments": "Copy increments in reference",
+    "mar": "Missing at random",
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ReferenceFit(Fit):
+    method: str
+    reference: str
+    seed: int
+    imputations: Imputations
+    imputer: ReferenceImputer
+
+    def heading(self) -> str:
+        return (
+            f"{METHODS[self.method]}, with {self.reference} as the reference arm "
+            f"(seed {self.seed})\n{super().heading()}"
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {k: getattr(self, k) for k in ("method", "reference", "seed")}
+
+
+@recorded
+def reference_based(
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    model: Repeated,
+    arm: str,
+    reference: object,
+    method: str = "jump_to_reference",
+    m: int = 100,
+    seed: int | None = None,
+) -> ReferenceFit:
+    """Reference-based multiple imputation (Carpenter, Roger and Kenward, 2013), as in rbmi.
+
+    After dropout a subject's mean is that of the `reference` arm (jump_to_reference), or moves as
+    it does (copy_increments); with copy_reference it was so all along. Gaps are missing at random.
+    The imputation model is the formula as an MMRM, and `model` analyses the completed data.
+    Rubin's standard error is information-anchored, so larger than the jackknife's.
+    """
+    table = Table(data)
+    regression = Regression.parse(formula, table)
+    require_known(method, METHODS, "method")
+    with one_blas_thread():
+        return ReferenceImputer(table, regression, model, arm, reference, m, seed).fit(method)
+
+
+class ReferenceImputer:
+    """Parameters and noise are drawn once, so that the methods differ by assumption alone."""
+
+    def __init__(
+        self,
+        table: Table,
+        regression: Regression,
+        model: Repeated,
+        arm: str,
+        reference: object,
+        m: int,
+        seed: int | None,
+    ) -> None:
+        require_whole(m, "m", 2)
+        formula, (id, time) = (
+            regression.formula,
+            require_visits(model, "Reference-based imputation"),
+        )
+        if regression.family != "gaussian" or not formula.response[0].is_column:
+            raise DataError("Reference-based imputation takes a continuous column as its outcome.")
+        require_known(arm, formula.predictors, "predictor")
+        self.panel = Panel.of(table, id, time, table.names, formula.outcomes)
+        long = self.panel.table
+        if lacking := [c.name for c in long.columns(formula.predictors) if c.holes.size]:
+            raise DataError(
+                f"Reference-based imputation needs {listed(lacking)} at every planned visit. Use "
+                "complete baseline covariates."
+            )
+        if arm not in self.panel.by_subject:
+            raise DataError(f"The arm '{arm}' must be constant within each subject.")
+        self.regression, self.model, self.arm, self.seed = regression, model, arm, settle_seed(seed)
+        self.reference = arm_column(long, arm).value_of(reference)
+        self.sample = Sample.of(long, regression, keep_missing_outcome=True)
+        self.mmrm = model if isinstance(model, MMRM) else MMRM(id, time)
+        data = Standardised(self.sample, Clusters.of(self.sample, self.mmrm), 0)
+        if len(self.sample.rows) < long.rows or np.linalg.matrix_rank(data.problem.x[0]) > len(
+            data.x
+        ):
+            raise DataError(
+                "Some arm, visit or level has no observed outcome, so its mean cannot be imputed."
+            )
+        self.kept, self.offset = data.basis.kept, data.problem.offset
+        self.own = data.problem.x[0, self.kept]
+        self.referred = design_under(self.sample, arm, self.reference)[self.kept]
+        self.y, random = data.problem.y[0], np.random.default_rng(self.seed)
+        self.beta, self.precision = _draw_parameters(data, m, random)
+        self.holes = Incomplete(self.y.reshape(self.panel.shape).T)
+        self.noise = random.standard_normal((m, len(self.holes.holes)))
+
+    def design(self, method: str) -> Array:
+        """(terms, rows): what the coefficients multiply to give each subject's assumed mean."""
+        shape = (-1, *self.panel.shape)
+        own, referred = self.own.reshape(shape), self.referred.reshape(shape)
+        gone = (self.panel.statuses(~np.isnan(self.y))[0] == DROPPED).reshape(self.panel.shape)
+        last = (~gone).sum(axis=1) - 1
+        lead = (own - referred)[:, np.arange(len(last)), last] * (last >= 0)
+        assumed = {
+            "jump_to_reference": lambda: np.where(gone, referred, own),
+            "copy_reference": lambda: np.where(gone[:, -1:], referred, own),
+            "copy_increments": lambda: np.where(gone, referred + lead[..., None], own),
+            "mar": lambda: own,
+        }
+        return assumed[method]().reshape(len(own), -1)
+
+    def impute(self, method: str) -> Imputations:
+        long, formula, m = self.panel.table, self.regression.formula, len(self.beta)
+        mean = self.beta @ self.design(method) + (0 if self.offset is None else self.offset)
+        residual = (self.y - mean).reshape(m, *self.panel.shape).mT.copy()
+        self.holes.complete(residual, self.precision, self.noise)
+        outcome, values = formula.outcomes[0], mean + residual.mT.reshape(m, -1)
+        step = ColumnPlan(outcome, METHODS[method].lower(), tuple(formula.predictors))
+        return Imputations(
+            table=long,
+            m=m,
+            cells={outcome: values[:, long[outcome].holes]} if long[outcome].holes.size else {},
+            plan=Plan(
+                (step,),
+                tuple(dict.fromkeys([*formula.columns, self.panel.time])),
+                formula=str(formula),
+                respected=tuple(map(term_label, formula.nonlinear)),
+                subject=self.panel.id,
+            ),
+            traces={},
+            iterations=None,
+            seed=self.seed,
+            **long.origin,
+        )
+
+    def fit(self, method: str) -> ReferenceFit:
+        imputed = self.impute(method)
+        fit = fit_regression(imputed, self.regression, self.model)
+        fit = replace(fit, notices=distinct(self.panel.notices, fit.notices))
+        return ReferenceFit.of(
+            by_arm(fit, self.arm)(fit),
+            method=method,
+            reference=self.panel.table[self.arm].word(self.reference),
+            seed=self.seed,
+            imputations=imputed,
+            imputer=self,
+        )
+
+
+def _draw_parameters(
+    data: Standardised, m: int, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Coefficients and the visits' precision matrix, in the data's units.
+
+    REML is the covariance parameters' posterior, taken as normal; given them, β is exactly normal.
+    """
+    normal = data.normal
+    theta = normal.fit(reml=True)
+    sizes, axes = np.linalg.eigh(hessian(lambda at: normal.deviance(at, reml=True), theta) / 2)
+    drawn = theta + random.standard_normal((m, len(theta))) / np.sqrt(sizes.clip(1)) @ axes.T
+    betas = [
+        data.coefficients(mean + np.linalg.cholesky(spread) @ random.standard_normal(len(mean)))
+        for mean, spread in map(normal.coefficients, drawn)
+    ]
+    precision = np.linalg.inv(normal.structure.matrix(drawn)) / data.scale**2
+    return np.array(betas)[:, data.basis.kept], precision

@@ -1,0 +1,106 @@
+"""Moving one column's imputed values by delta, with the same random numbers at every delta."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pybridge.data.columns import Column
+from pybridge.data.table import Table
+from pybridge.errors import DataError
+from pybridge.imputation.imputations import Imputations
+from pybridge.mnar.grids import log_odds_ratios, round_shifts
+from pybridge.mnar.latent import latent_margins
+from pybridge.mnar.tipping import Scale
+from pybridge.models.regression import Regression
+from pybridge.models.sample import Sample
+from pybridge.numerics.linalg import Array
+
+_NOT_NEGATIVE = ("poisson", "quasipoisson", "negative_binomial", "gamma", "inverse_gaussian")
+
+
+class Shift:
+    """A continuous column's values move by delta, but stay where the model is defined."""
+
+    def __init__(self, sample: Sample, column: Column, cells: Array) -> None:
+        regression = sample.regression
+        self.column, self.cells = column, cells
+        self.scale = Scale("the missing values of {column} are {size} than under MAR", False)
+        outcome = column.name in regression.formula.outcomes
+        self.whole = outcome and regression.family == "negative_binomial"
+        self.limits = -np.inf, np.inf
+        if outcome and regression.family == "binomial" and not regression.formula.pair:
+            self.limits = 0.0, 1.0
+        elif outcome and regression.family in ("ordinal", "multinomial"):
+            raise DataError(f"To shift '{column.name}' on the log-odds scale, declare it ordinal.")
+        elif (
+            outcome and regression.family in (*_NOT_NEGATIVE, "binomial")
+        ) or column.name in regression.formula.under_logarithms:
+            self.limits = column.support[0], np.inf
+
+    def default_grid(self) -> Array:
+        return round_shifts(float(np.nanstd(self.column.values)), whole=self.whole)
+
+    def __call__(self, delta: Array) -> Array:
+        """`delta` has one value for each hole."""
+        return np.where(delta == 0, self.cells, (self.cells + delta).clip(*self.limits))
+
+
+class LogOddsShift:
+    """The log-odds of the event, or of each higher level, move by delta."""
+
+    limits = -np.inf, np.inf
+
+    def __init__(self, sample: Sample, column: Column, imputed: Imputations) -> None:
+        regression, self.column = sample.regression, column
+        self.margins = latent_margins(imputed, column, regression.formula)
+        self.absent = 0 * imputed.cells[column.name]
+        outcome = regression.formula.response[0]
+        first = outcome.is_column and outcome.label == column.name
+        self.sign = -1 if first and regression.event == column.support[0] else 1
+        what = "a higher {column}"
+        if column.kind == "binary":
+            word = column.word(column.support[int(self.sign > 0)])
+            what = "{column} = " + word.replace("{", "{{").replace("}", "}}")
+        self.scale = Scale(
+            f"the odds of {what}, where it is missing, are {{size}} those under MAR", True
+        )
+
+    def default_grid(self) -> Array:
+        return log_odds_ratios()
+
+    def __call__(self, delta: Array) -> Array:
+        level = (self.margins + self.sign * delta > 0).sum(axis=1)
+        return self.column.support[level] + self.absent
+
+
+def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOddsShift:
+    column, formula = imputed.table[name], sample.regression.formula
+    derived = {step.column: step.detail for step in imputed.plan.steps if step.method == "derived"}
+    followers = [other for other in formula.columns if name in derived.get(other, "")]
+    refusals = {
+        "is not in the formula, so shifting it would change nothing": name not in formula.columns,
+        "has no imputed values to shift": name not in imputed.cells,
+        "is part of a survival outcome, which is never imputed": formula.pair == "Surv"
+        and name in formula.outcomes,
+        "has no order, so a shift has no direction; make it two-valued or ordinal": column.kind
+        == "nominal",
+        "has a column derived from it; write that expression in the formula instead": followers,
+    }
+    for reason, holds in refusals.items():
+        if holds:
+            raise DataError(f"'{name}' {reason}.")
+    if column.kind != "continuous":
+        return LogOddsShift(sample, column, imputed)
+    if any(v.levels and v.label.endswith(f"({name})") for v in formula.variables):
+        raise DataError(f"'{name}' enters as a factor; to shift it, declare it ordinal.")
+    return Shift(sample, column, imputed.cells[name])
+
+
+def usual_columns(table: Table, regression: Regression, long: bool = False) -> list[str]:
+    """The outcome or, if that is complete, the incomplete predictors: the most incomplete first."""
+    formula = regression.formula
+    outcomes = [] if formula.pair else formula.outcomes
+    ordered = [c for c in table.columns(formula.predictors) if c.holes.size and c.kind != "nominal"]
+    return [name for name in outcomes if long or table[name].holes.size] or [
+        column.name for column in sorted(ordered, key=lambda column: -len(column.holes))
+    ]

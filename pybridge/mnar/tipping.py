@@ -1,0 +1,94 @@
+"""Where, along a grid of departures from MAR, a conclusion changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pybridge.errors import listed
+from pybridge.numerics.linalg import Array
+from pybridge.results import number
+
+_GAINS = "is not significant under MAR, and becomes so"
+
+
+@dataclass(frozen=True)
+class Tipping:
+    """Departures are those nearest to zero, or NaN if there is none within the range."""
+
+    term: str
+    significant: bool
+    """Under MAR, at the 5% level."""
+    significance: float
+    """Where significance is lost or, if there was none, gained."""
+    sign: float
+
+    @staticmethod
+    def of(term: str, grid: Array, rows: pd.DataFrame) -> Tipping:
+        """`rows` are the term's, one for each point of a sorted grid that includes zero."""
+        estimate, low, high = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
+        zero = np.searchsorted(grid, 0)
+        significant = bool(low[zero] > 0 or high[zero] < 0)
+        ends = [nearest_root(grid, end) for end in (low, high)]
+        first = min(ends, key=lambda root: np.nan_to_num(abs(root), nan=np.inf))
+        return Tipping(term, significant, first, nearest_root(grid, estimate))
+
+
+def nearest_root(grid: Array, values: Array) -> float:
+    """By linear interpolation."""
+    at = np.flatnonzero((values[:-1] > 0) != (values[1:] > 0))
+    roots = grid[at] + (grid[at + 1] - grid[at]) * values[at] / (values[at] - values[at + 1])
+    return float(roots[np.nanargmin(np.abs(roots))]) if np.isfinite(roots).any() else np.nan
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a departure is put into words."""
+
+    premise: str
+    """With {size} for the departure and {column} for what it is applied to."""
+    ratio: bool
+    """Departures are logarithms of odds ratios."""
+    per: float = 1.0
+
+    def size(self, departure: float) -> str:
+        if self.ratio:
+            return f"{number(np.exp(departure * self.per), 2)} times"
+        return f"{number(abs(departure), 2)} {'higher' if departure > 0 else 'lower'}"
+
+    def sentences(
+        self,
+        found: Sequence[Tipping],
+        grid: Array,
+        column: str,
+        word: Callable[[str], str] = str,
+        where: str = "",
+    ) -> list[str]:
+        """One for each term that tips, the most fragile first; then those that never do."""
+
+        def said(terms: list[str], change: str, size: str, flip: str = "") -> str:
+            premise = self.premise.format(size=size, column=word(column))
+            subject = f"estimate{'s' * (len(terms) > 1)} for {listed(map(word, terms), quote='')}"
+            return f"The {subject} {change} if{where} {premise}{flip}."
+
+        tipped = (one for one in found if not np.isnan(one.significance))
+        sentences = [
+            said(
+                [one.term],
+                "loses significance" if one.significant else _GAINS,
+                f"about {self.size(one.significance)}",
+                "" if np.isnan(one.sign) else f"; it changes sign at {self.size(one.sign)}",
+            )
+            for one in sorted(tipped, key=lambda one: (not one.significant, abs(one.significance)))
+        ]
+        ends = [self.size(end) for end in grid[[0, -1]] if end or self.ratio]
+        span = ("anywhere from " if len(ends) > 1 else "up to ") + " to ".join(ends or ["0"])
+        for state, name in ((True, "significant"), (False, "non-significant")):
+            if terms := [
+                t.term for t in found if np.isnan(t.significance) and t.significant == state
+            ]:
+                sentences.append(said(terms, f"stay{'s' * (len(terms) == 1)} {name}", span))
+        return sentences

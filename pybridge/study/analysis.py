@@ -1,0 +1,149 @@
+"""pb.analyze: the two stages, then how far the result can be pushed, and whether it validates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from pybridge.data.declarations import as_names
+from pybridge.data.panel import repeated_identifier, repeats_notice, subjects_of
+from pybridge.data.table import Table
+from pybridge.errors import Notice, PybridgeError, distinct
+from pybridge.mnar.adjustment import adjust
+from pybridge.mnar.shifts import usual_columns
+from pybridge.parallel import Progress, Workers, engaged, settle_seed, silent
+from pybridge.results import recorded
+from pybridge.study.bootstrap import INNER_M, Resampler, bootstrap
+from pybridge.study.external import validate
+from pybridge.study.process import conduct
+from pybridge.study.result import Study
+from pybridge.study.settings import Settings
+from pybridge.study.thresholds import Thresholds
+
+_SHIFTED_PREDICTORS = 3
+_FEWEST_SUBJECTS = 30  # for an identifier to be taken for subjects, unasked
+
+
+@recorded
+def analyze(
+    data: pd.DataFrame,
+    outcome: str,
+    *,
+    candidates: Iterable[str] | None = None,
+    auxiliary: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    family: str | None = None,
+    event: object = None,
+    m: int | None = None,
+    iterations: int | None = None,
+    stepwise: bool = False,
+    weighting: bool = False,
+    thresholds: Thresholds | Mapping[str, float] | None = None,
+    bootstrap: int = 200,
+    bootstrap_m: int = INNER_M,
+    id: str | None = None,
+    external: pd.DataFrame | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """Select a model with missingness screens, by the process of Van Ness et al. (2007).
+
+    outcome: a binary, continuous or count column, or "Surv(time, event)".
+    candidates: by default every usable column that has no other role.
+    auxiliary: columns that inform the screens and the imputation, but are not candidates.
+    keep: columns never dropped, such as the exposure and known confounders.
+    family: by default binomial for two values; Poisson for skewed whole numbers that reach down to
+        0 or 1, or quasi-Poisson if they are overdispersed; otherwise gaussian.
+    m: by default the percentage of incomplete rows, from 20 to 100.
+    stepwise: in stage two, select stepwise rather than backwards.
+    weighting: in stage two, weight the complete cases rather than use the imputations.
+    bootstrap: resamples for validation, or 0. Ctrl-C during them returns the study unvalidated.
+    bootstrap_m: imputations inside each resample.
+    id: where rows are clustered, the subjects to resample. Tests still take rows as independent.
+    external: other data on which to validate the final model.
+    scheduler: the address of a Dask cluster for the chains and the resamples.
+    """
+    settings = Settings(
+        outcome=outcome,
+        candidates=None if candidates is None else tuple(as_names(candidates)),
+        auxiliary=tuple(as_names(auxiliary)),
+        keep=tuple(as_names(keep)),
+        exclude=tuple(as_names([*as_names(exclude), *as_names(id)])),
+        family=family,
+        event=event,
+        m=m,
+        iterations=iterations,
+        stepwise=stepwise,
+        weighting=weighting,
+        thresholds=Thresholds.of(thresholds),
+        bootstrap=bootstrap,
+        bootstrap_m=bootstrap_m,
+        id=id,
+        seed=settle_seed(seed),
+    )
+    table = Table(data)
+    if id is not None:
+        subjects_of(table, id)
+    with engaged(workers, scheduler) as crew:
+        study = _pushed(conduct(table, settings, crew, progress), crew, progress)
+        if external is not None:
+            progress("Validating on the external data", 0, 1)
+            study = _externally_validated(study, external, workers)
+        return _bootstrapped(study, crew, progress) if bootstrap else study
+
+
+def _noted(study: Study, notices: Iterable[Notice], **parts: object) -> Study:
+    return replace(study, notices=distinct(study.notices, notices), **parts)  # type: ignore[arg-type]
+
+
+def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
+    """Step 8, whatever ISNI said: shift the outcome or, if that is complete, the predictors."""
+    question, final, imputed = study.question, study.final, study.imputations
+    columns = usual_columns(study.table, question.regression(final.selected))
+    if imputed is None or not final.selected or not columns:
+        return study
+    try:
+        fit = final.fit if final.fit.pooled else question.fit(imputed, final.selected)
+        wanted = dict.fromkeys(columns[:_SHIFTED_PREDICTORS])
+        return replace(study, sensitivity=adjust(fit, wanted, workers=workers, progress=progress))
+    except PybridgeError as error:
+        return _noted(study, [Notice(f"The sensitivity analysis could not be run. {error}")])
+
+
+def _externally_validated(study: Study, data: pd.DataFrame, workers: int | None) -> Study:
+    helpers = [name for name in study.procedure.used if name in Table(data).names]
+    found = validate(study, data, auxiliary=helpers, seed=study.seed, workers=workers)
+    return _noted(study, found.noted_as("External data"), external=found)
+
+
+def _bootstrapped(study: Study, workers: Workers, progress: Progress) -> Study:
+    """The headline stage is repeated. Little's test is not: duplicated rows would inflate it."""
+    settings, table, final = study.settings, study.table, study.final
+    id = settings.id or repeated_identifier(table)
+    if not settings.id and id:
+        codes = table.frame[id]
+        id = id if codes.nunique() >= _FEWEST_SUBJECTS and codes.notna().all() else None
+    sweeps = study.imputations.iterations if study.imputations else None
+    procedure = replace(study.procedure, m=settings.bootstrap_m, iterations=sweeps)
+    resampler = Resampler(
+        table.only(procedure.used),
+        final.fit,
+        partial(procedure.develop, study.decision.headline),
+        subjects_of(table, id) if id else None,
+        study.seed,
+    )
+    m, unit = procedure.m if final.fit.pooled else None, f"subjects ({id})" if id else "rows"
+    try:
+        found = bootstrap(resampler, final, settings.bootstrap, m, unit, workers, progress)
+    except KeyboardInterrupt:
+        notice = Notice("The bootstrap was interrupted, so the model is not validated.")
+        return _noted(study, [notice], interrupted=True)
+    except PybridgeError as error:
+        return _noted(study, [Notice(f"The model is not validated. {error}")])
+    return _noted(study, [*found.notices, *repeats_notice(table, id)], validation=found)

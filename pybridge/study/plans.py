@@ -1,0 +1,134 @@
+"""Plan files: an analysis written down in TOML, beforehand or to repeat a run."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pybridge.data.declarations import Declarations
+from pybridge.data.fingerprint import fingerprint
+from pybridge.data.reading import read, read_like
+from pybridge.errors import DataError, Notice, distinct, listed, require_known
+from pybridge.files import PathLike, atomic
+from pybridge.results import plain
+from pybridge.study.analysis import analyze
+from pybridge.study.result import Study
+from pybridge.study.settings import Settings
+
+VERSION = 1
+_READING = ("sheet", "decimal", "encoding", "missing", "real", "types", "labels")
+_SETTINGS = tuple(part.name for part in fields(Settings))
+_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "text in quotes": (
+        str,
+        ("data", "external", "fingerprint", "outcome", "family", "id", "decimal", "encoding"),
+    ),
+    "a list of names": (list | str, ("candidates", "auxiliary", "keep", "exclude")),
+    "a whole number": (
+        int,
+        ("format_version", "m", "iterations", "bootstrap", "bootstrap_m", "seed", "workers"),
+    ),
+    "true or false": (bool, ("stepwise", "weighting")),
+    "text or a number": (str | int | float, ("event", "sheet")),
+    "a table": (dict, ("thresholds", "missing", "real", "types", "labels")),
+}
+
+
+@dataclass(frozen=True)
+class AnalysisPlan:
+    content: dict[str, Any] = field(default_factory=dict)
+    folder: Path = Path()
+    """Where its paths start from."""
+
+    @staticmethod
+    def load(path: PathLike) -> AnalysisPlan:
+        file = Path(path).expanduser()
+        try:
+            content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise DataError(
+                f"'{path}' cannot be read as a plan in TOML (UTF-8): {reason}"
+            ) from error
+        if isinstance(found := content.get("format_version"), int) and found > VERSION:
+            raise DataError(f"The plan has format version {found}; upgrade pybridge to run it.")
+        kinds = {key: (words, kind) for words, (kind, keys) in _KINDS.items() for key in keys}
+        for key, value in content.items():
+            require_known(key, kinds, "plan key")
+            words, kind = kinds[key]
+            nested = isinstance(value, list) and not all(isinstance(name, str) for name in value)
+            if not isinstance(value, kind) or nested or (kind is int and isinstance(value, bool)):
+                raise DataError(f"In the plan, {key} must be {words}, not {value!r}.")
+        return AnalysisPlan(content, file.parent)
+
+    def path(self, key: str) -> str | None:
+        given = self.content.get(key)
+        return str(self.folder / Path(given).expanduser()) if given else None
+
+    def read(self, path: PathLike | None = None, **options: Any) -> pd.DataFrame:
+        if not (path := path or self.path("data")):
+            raise DataError("Name the data file, here or as data in a plan.")
+        stated = Declarations(options={k: self.content[k] for k in _READING if k in self.content})
+        return read(path, **stated.given(**options).options)
+
+    def run(self, data: pd.DataFrame, **changes: Any) -> Study:
+        """`changes` are arguments of `analyze`, and the result notes where they depart from it."""
+        options = {k: v for k, v in self.content.items() if k in (*_SETTINGS, "workers")}
+        if "thresholds" in changes and isinstance(changes["thresholds"], dict):
+            changes["thresholds"] = options.get("thresholds", {}) | changes["thresholds"]
+        departs = [
+            k
+            for k in _SETTINGS
+            if self.content and changes.get(k, options.get(k)) != options.get(k)
+        ]
+        if external := "external" not in changes and self.path("external"):
+            options["external"] = read_like(external, data)
+        if "outcome" not in (options := options | changes):
+            raise DataError("Name the outcome, here or in a plan.")
+        study, notices = analyze(data, **options), []
+        if departs:
+            notices.append(
+                Notice(f"This run departs from its plan in {listed(departs, quote='')}.")
+            )
+        if (expected := self.content.get("fingerprint")) and expected != _fingerprint(study):
+            notices.append(Notice("These data differ from those for which the plan was written."))
+        return replace(study, notices=distinct(notices, study.notices))
+
+
+def run_plan(path: PathLike, data: pd.DataFrame | None = None, **changes: Any) -> Study:
+    """Run the analysis in a plan file, on the file that it names or on `data` as they are."""
+    plan = AnalysisPlan.load(path)
+    return plan.run(plan.read() if data is None else data, **changes)
+
+
+def write_plan(study: Study, path: PathLike) -> None:
+    """Write the plan that repeats this study exactly."""
+    if not isinstance(study, Study):
+        raise DataError(f"write_plan takes the result of analyze, not a {type(study).__name__}.")
+    with atomic(path, study.source) as scratch:
+        scratch.write_text(plan_text(study, scratch.parent), encoding="utf-8")
+
+
+def plan_text(study: Study, folder: Path | None = None) -> str:
+    """Paths start from `folder`; without one they are bare names."""
+    import tomlkit
+
+    sources = {"data": study.source, "external": study.external and study.external.source}
+    paths = {
+        key: Path(os.path.relpath(source, folder or Path(source).parent)).as_posix()
+        for key, source in sources.items()
+        if isinstance(source, str)
+    }
+    options = Declarations.of(study.given).options if study.given is not None else {}
+    content = {"format_version": VERSION, **paths, "fingerprint": _fingerprint(study)}
+    content |= {k: v for k, v in asdict(study.settings).items() if v not in (None, ())} | options
+    return tomlkit.dumps(plain(content))
+
+
+def _fingerprint(study: Study) -> str:
+    return fingerprint(study.given, study.external.given if study.external else None)
