@@ -30,7 +30,7 @@ from pybridge.cli.progress import progress
 @shared.repeated
 @shared.columns
 @shared.pairs_option("--method", "[COLUMN=]NAME", "How to impute, as in the impute command.")
-@shared.imputations(None, "Imputations; 50 by default.")
+@shared.imputations(None, "Imputations; 100 by default.")
 @shared.iterations
 @shared.randomness
 @shared.output()

@@ -52,7 +52,7 @@ class Sensitivity(Result):
         return [(c, j) for c in self.curves for j, axis in enumerate(c.axes) if axis.asked.any()]
 
     def sentences(self, word: Callable[[str], str] = str) -> list[str]:
-        return [s for curve, axis in self.lines for s in curve.sentences(axis, self.terms, word)]
+        return [s for curve, axis in self.lines for s in curve.sentences(axis, curve.terms, word)]
 
     @property
     def tipping_points(self) -> pd.DataFrame:
@@ -62,9 +62,18 @@ class Sensitivity(Result):
             | asdict(curve.tipping(axis, term))
             | {"sentence": curve.sentences(axis, [term])[0]}
             for curve, axis in self.lines
-            for term in self.terms
+            for term in curve.terms
         ]
-        names = ["column", "arm", "term", "significant", "significance", "sign", "sentence"]
+        names = [
+            "column",
+            "arm",
+            "term",
+            "significant",
+            "significance",
+            "sign",
+            "mc_error",
+            "sentence",
+        ]
         return pd.DataFrame(rows, columns=names)
 
     def effects(self) -> pd.DataFrame:
@@ -97,7 +106,7 @@ class Sensitivity(Result):
     def excerpt(self, curve: Curve) -> pd.DataFrame:
         """A short grid whole; of a longer one or a map, the ends and some points between."""
         table = curve.tidy()
-        table = pd.concat([table[table["term"] == term] for term in self.terms] or [table])
+        table = pd.concat([table[table["term"] == term] for term in curve.terms] or [table])
         for name in curve.deltas if len(curve.deltas) > 1 or len(table) > 21 else ():
             grid = np.unique(table[name])
             few = grid[np.linspace(0, len(grid) - 1, 7 - 2 * len(curve.deltas)).round().astype(int)]
@@ -148,17 +157,17 @@ def adjust(
     imputed = sample.imputations
     extend = by_arm(fit, arm)
     fit = extend(fit)
-    curves = []
+    curves, effects = [], _effects(fit, arm, list(terms))
     for name, wanted in delta.items():
         shift = shift_of(sample, imputed, name)
         share = _by_visit(fit, shift.column.holes, shift.column.missing, visits, cumulative)
         axes = _axes(imputed, shift, wanted, arm, share)
-        curves.append(trace(fit, shift, axes, extend, workers, progress))
+        curves.append(trace(fit, shift, axes, effects, extend, workers, progress))
     return Sensitivity(
         fit=fit,
         imputations=imputed,
         curves=tuple(curves),
-        terms=_effects(fit, arm, list(terms)),
+        terms=effects,
         timing=_timing(visits, cumulative),
         notices=distinct(fit.notices, *(curve.notices for curve in curves)),
         **fit.origin,

@@ -41,6 +41,8 @@ class Curve:
     column: str
     scale: Scale
     axes: tuple[Axis, ...]
+    terms: tuple[str, ...]
+    """The effects whose tipping points are sought."""
     points: Array
     """(points, axes): those asked for, and any more that the tipping points need."""
     fits: tuple[Fit, ...]
@@ -82,6 +84,7 @@ def trace(
     under_mar: Fit,
     shift: Shift | LogOddsShift,
     axes: Sequence[Axis],
+    terms: tuple[str, ...],
     extend: Callable[[Fit], Fit],
     workers: Workers,
     progress: Progress,
@@ -118,7 +121,14 @@ def trace(
     )
     held = [Notice(fact, "", (name,))] * bool(np.isfinite(shift.limits[0]))
     return Curve(
-        name, shift.scale, tuple(axes), points, tuple(map(extend, fits)), shift, distinct(own, held)
+        name,
+        shift.scale,
+        tuple(axes),
+        terms,
+        points,
+        tuple(map(extend, fits)),
+        shift,
+        distinct(own, held),
     )
 
 

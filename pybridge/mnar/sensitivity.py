@@ -26,7 +26,7 @@ from pybridge.parallel import Progress, engaged, settle_seed, silent
 from pybridge.results import recorded
 from pybridge.screens.retention import describe_dropout
 
-_M = 50
+_M = 100
 
 
 @recorded
@@ -67,7 +67,7 @@ def sensitivity(
     cumulative: delta adds up over a subject's successive missed visits.
     reference: the reference arm, to add reference-based imputation.
     terms: the effects whose tipping points are sought. By default the arm's, or all.
-    columns, exclude, method, m (50), iterations, seed: as in `impute`. Or pass imputations as data.
+    columns, exclude, method, m (100), iterations, seed: as in `impute`. Or pass imputations as data.
         For long data `columns` adds to the formula's own, as a trial's plan would name them.
     """
     options: dict[str, Any] = {

@@ -97,10 +97,13 @@ def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOdds
 
 
 def usual_columns(table: Table, regression: Regression, long: bool = False) -> list[str]:
-    """The outcome or, if that is complete, the incomplete predictors: the most incomplete first."""
-    formula = regression.formula
-    outcomes = [] if formula.pair else formula.outcomes
-    ordered = [c for c in table.columns(formula.predictors) if c.holes.size and c.kind != "nominal"]
-    return [name for name in outcomes if long or table[name].holes.size] or [
-        column.name for column in sorted(ordered, key=lambda column: -len(column.holes))
-    ]
+    """The outcome or, if that is complete, the incomplete predictors."""
+    outcomes = [] if regression.formula.pair else regression.formula.outcomes
+    incomplete = [name for name in outcomes if long or table[name].holes.size]
+    return incomplete or incomplete_predictors(table, regression)
+
+
+def incomplete_predictors(table: Table, regression: Regression) -> list[str]:
+    """Those that can be shifted, the most incomplete first."""
+    columns = sorted(table.columns(regression.formula.predictors), key=lambda c: -len(c.holes))
+    return [column.name for column in columns if column.holes.size and column.kind != "nominal"]

@@ -25,6 +25,8 @@ class Tipping:
     significance: float
     """Where significance is lost or, if there was none, gained."""
     sign: float
+    mc_error: float
+    """Of `significance`, for a pooled fit."""
 
     @staticmethod
     def of(term: str, grid: Array, rows: pd.DataFrame) -> Tipping:
@@ -32,9 +34,16 @@ class Tipping:
         estimate, low, high = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
         zero = np.searchsorted(grid, 0)
         significant = bool(low[zero] > 0 or high[zero] < 0)
-        ends = [nearest_root(grid, end) for end in (low, high)]
-        first = min(ends, key=lambda root: np.nan_to_num(abs(root), nan=np.inf))
-        return Tipping(term, significant, first, nearest_root(grid, estimate))
+        roots = [nearest_root(grid, end) for end in (low, high)]
+        side = int(np.nan_to_num(np.abs(roots), nan=np.inf).argmin())
+        first, error = roots[side], np.nan
+        if "mc_error" in rows and np.isfinite(first):
+            # An interval's end is noisy through its estimate, and through the variance between
+            # imputations; the tipping point moves by that noise over the end's slope.
+            noise = rows["mc_error"] * np.sqrt(1 + 1.92 * rows["riv"] / (1 + rows["riv"]))
+            slope = np.abs(np.gradient((low, high)[side], grid))
+            error = np.interp(first, grid, noise) / max(np.interp(first, grid, slope), 1e-300)
+        return Tipping(term, significant, first, nearest_root(grid, estimate), float(error))
 
 
 def nearest_root(grid: Array, values: Array) -> float:
@@ -59,6 +68,14 @@ class Scale:
             return f"{number(np.exp(departure * self.per), 2)} times"
         return f"{number(abs(departure), 2)} {'higher' if departure > 0 else 'lower'}"
 
+    def _error(self, found: Tipping) -> str:
+        if not found.mc_error > 0:
+            return ""
+        error = found.mc_error * (
+            self.per * np.exp(found.significance * self.per) if self.ratio else 1
+        )
+        return f" (Monte Carlo error {number(error, 1)})"
+
     def sentences(
         self,
         found: Sequence[Tipping],
@@ -80,7 +97,8 @@ class Scale:
                 [one.term],
                 "loses significance" if one.significant else _GAINS,
                 f"about {self.size(one.significance)}",
-                "" if np.isnan(one.sign) else f"; it changes sign at {self.size(one.sign)}",
+                self._error(one)
+                + f"; it changes sign at {self.size(one.sign)}" * (not np.isnan(one.sign)),
             )
             for one in sorted(tipped, key=lambda one: (not one.significant, abs(one.significance)))
         ]

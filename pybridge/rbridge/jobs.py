@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
+from pybridge.numerics.regression import Problem
 from pybridge.rbridge.tolerances import TOLERANCES
 
 MAX_CELLS = 50_000_000  # sent to R in one call
@@ -86,14 +87,20 @@ def safe_frame(prefix: str, columns: ArrayLike) -> pd.DataFrame:
 
 def model_frame(sample: Sample, estimable: Array) -> pd.DataFrame:
     """Every data set of a sample, stacked, with the columns that `common.R` describes."""
-    parts = []
-    for draw in range(sample.source.m):
-        problem = sample.problem(range(draw, draw + 1))
-        others = {"y": problem.y[0], "w": problem.weights[0], "imputation": draw + 1.0}
-        others["offset"] = 0.0 if problem.offset is None else problem.offset[0]
-        others |= {} if problem.time is None else {"time": problem.time[0]}
-        parts.append(safe_frame("x", problem.x[0, estimable]).assign(**others))
+    parts = (
+        problem_frame(sample.problem(range(draw, draw + 1)), estimable).assign(
+            imputation=draw + 1.0
+        )
+        for draw in range(sample.source.m)
+    )
     return pd.concat(parts, ignore_index=True)
+
+
+def problem_frame(problem: Problem, estimable: Array) -> pd.DataFrame:
+    others = {"y": problem.y[0], "w": problem.weights[0]}
+    others["offset"] = 0 * others["w"] if problem.offset is None else problem.offset[0]
+    others |= {} if problem.time is None else {"time": problem.time[0]}
+    return safe_frame("x", problem.x[0, estimable]).assign(**others)
 
 
 def model_cells(sample: Sample) -> int:

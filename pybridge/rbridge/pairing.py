@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -16,6 +17,7 @@ from pybridge.mnar.joint import JointFit
 from pybridge.mnar.mixture import MixtureFit
 from pybridge.mnar.reference import ReferenceFit
 from pybridge.mnar.selection import SelectionModel
+from pybridge.models.checks import FitChecks
 from pybridge.models.result import Fit
 from pybridge.rbridge.imputation_jobs import imputation_jobs
 from pybridge.rbridge.jobs import Job, expect, safe_frame, within
@@ -23,6 +25,7 @@ from pybridge.rbridge.longitudinal_jobs import longitudinal_isni_jobs, repeated_
 from pybridge.rbridge.mnar_jobs import delta_jobs, joint_jobs, reference_jobs, selection_jobs
 from pybridge.rbridge.model_jobs import fit_jobs
 from pybridge.rbridge.screen_jobs import em_jobs, isni_jobs, mcar_jobs, pattern_jobs
+from pybridge.rbridge.validation_jobs import external_jobs, fit_check_jobs, optimism_jobs
 from pybridge.results import Result
 from pybridge.screens.little import McarTest
 from pybridge.screens.local_sensitivity import Isni
@@ -31,6 +34,8 @@ from pybridge.screens.mechanisms import Mechanism
 from pybridge.screens.missingness import Patterns
 from pybridge.screens.retention import Dropout
 from pybridge.study.comparison import Comparison
+from pybridge.study.external import ExternalValidation
+from pybridge.study.operating import Simulation
 from pybridge.study.result import Study
 from pybridge.weighting.weighted_fit import WeightedFit
 
@@ -42,7 +47,6 @@ def jobs_for(result: object) -> Iterator[Job]:
     yield Job("stats", type(result).__name__, why_not="Check the fit or study that this came from.")
 
 
-jobs_for.register(Fit, lambda fit: repeated_jobs(fit) if fit.model else fit_jobs(fit))
 jobs_for.register(WeightedFit, weighted_jobs)
 jobs_for.register(LongitudinalIsni, longitudinal_isni_jobs)
 jobs_for.register(Patterns, pattern_jobs)
@@ -50,10 +54,29 @@ jobs_for.register(McarTest, mcar_jobs)
 jobs_for.register(NormalEstimates, em_jobs)
 jobs_for.register(Isni, isni_jobs)
 jobs_for.register(Imputations, imputation_jobs)
+jobs_for.register(FitChecks, fit_check_jobs)
+jobs_for.register(ExternalValidation, external_jobs)
 jobs_for.register(SelectionModel, selection_jobs)
 jobs_for.register(ReferenceFit, reference_jobs)
 jobs_for.register(JointFit, joint_jobs)
 jobs_for.register(MixtureFit, lambda fit: within("By pattern", repeated_jobs(fit.stratified)))
+
+
+@jobs_for.register
+def _fit_jobs(fit: Fit) -> Iterator[Job]:
+    yield from repeated_jobs(fit) if fit.model else fit_jobs(fit)
+    for part in fit.additions:
+        if isinstance(part, FitChecks | ExternalValidation):
+            yield from jobs_for(part)
+
+
+@jobs_for.register
+def _simulation_jobs(result: Simulation) -> Iterator[Job]:
+    """One replicate stands for them all."""
+    for method, found in result.experiment.results(0).items():
+        if not isinstance(found, str):
+            fit = found if isinstance(found, Fit) else found.fit
+            yield from within(f"First replicate, {method}", jobs_for(fit))
 
 
 @jobs_for.register
@@ -79,7 +102,12 @@ def _study_jobs(study: Study) -> Iterator[Job]:
         yield from within(study.stage_two.title, jobs_for(fit))
         yield from imputation_jobs(study.imputations, fit if fit.pooled else None)
     if study.sensitivity:
-        yield from delta_jobs(study.sensitivity)
+        yield from delta_jobs(replace(study.sensitivity, curves=study.sensitivity.curves[:1]))
+    if study.final.selected:
+        yield from fit_check_jobs(study.checks)
+    yield from optimism_jobs(study)
+    if study.external:
+        yield from external_jobs(study.external)
 
 
 @jobs_for.register

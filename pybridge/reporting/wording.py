@@ -61,6 +61,10 @@ class Names:
     def figure(value: float | None, digits: int = 3) -> str:
         if value is None or math.isnan(value):
             return "–"
+        if 1e-9 < abs(value) < 1e-4:
+            return np.format_float_positional(value, digits, fractional=False, trim="-").replace(
+                "-", "−"
+            )
         return number(value, digits).replace("-", "−").replace("inf", "∞")
 
     def interval(self, row: Mapping[str, float], ratio: str | None) -> tuple[str, str]:
@@ -71,8 +75,8 @@ class Names:
         """An estimate and its interval, with the decimals that the interval's width deserves."""
         width = min(value - low, high - value)
         if 1e-6 < width < math.inf and max(-low, high) < 1e7:
-            decimals = max(2 if abs(value) < 10 else 0, -math.floor(math.log10(width / 2)))
-            words = [f"{x:,.{decimals}f}".replace("-", "−") for x in (value, low, high)]
+            places = max(2 if abs(value) < 10 else 0, -math.floor(math.log10(width / 2)))
+            words = [f"{x:z,.{places}f}".replace("-", "−") for x in (value, low, high)]
         else:
             words = [self.figure(x) for x in (value, low, high)]
         return words[0], f"{words[1]} to {words[2]}"
@@ -90,9 +94,9 @@ def percent(share: float, decimals: int = 1) -> str:
 
 def decimals(value: float, places: int = 2) -> str:
     """Fixed places, unless the size of the number makes that absurd."""
-    if math.isnan(value) or abs(value) >= 100:
+    if math.isnan(value) or abs(value) >= 1000:
         return Names.figure(value)
-    return f"{round(value, places) + 0.0:.{places}f}".replace("-", "−")
+    return f"{value:z.{places}f}".replace("-", "−")
 
 
 def p_value(p: float | None, name: str = "") -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import as_names
@@ -13,7 +14,8 @@ from pybridge.data.panel import repeated_identifier, repeats_notice, subjects_of
 from pybridge.data.table import Table
 from pybridge.errors import Notice, PybridgeError, distinct
 from pybridge.mnar.adjustment import adjust
-from pybridge.mnar.shifts import usual_columns
+from pybridge.mnar.curves import Curve
+from pybridge.mnar.shifts import incomplete_predictors, usual_columns
 from pybridge.parallel import Progress, Workers, engaged, settle_seed, silent
 from pybridge.results import recorded
 from pybridge.study.bootstrap import INNER_M, Resampler, bootstrap
@@ -103,17 +105,35 @@ def _noted(study: Study, notices: Iterable[Notice], **parts: object) -> Study:
 
 
 def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
-    """Step 8, whatever ISNI said: shift the outcome or, if that is complete, the predictors."""
-    question, final, imputed = study.question, study.final, study.imputations
-    columns = usual_columns(study.table, question.regression(final.selected))
-    if imputed is None or not final.selected or not columns:
+    """Step 8, whatever ISNI said: shift the outcome, and the most incomplete predictors."""
+    question, final, imputed, table = study.question, study.final, study.imputations, study.table
+    regression = question.regression(final.selected)
+    usual, outcomes = usual_columns(table, regression), regression.formula.outcomes
+    if imputed is None or not final.selected or not usual:
         return study
+    often = question.thresholds.missing * table.rows
+    predictors = [
+        name
+        for name in incomplete_predictors(table, regression)[:_SHIFTED_PREDICTORS]
+        if name in usual or len(table[name].holes) > often
+    ]
     try:
         fit = final.fit if final.fit.pooled else question.fit(imputed, final.selected)
-        wanted = dict.fromkeys(columns[:_SHIFTED_PREDICTORS])
-        return replace(study, sensitivity=adjust(fit, wanted, workers=workers, progress=progress))
+        wanted = dict.fromkeys([*(name for name in usual if name in outcomes), *predictors])
+        found = adjust(fit, wanted, workers=workers, progress=progress)
     except PybridgeError as error:
         return _noted(study, [Notice(f"The sensitivity analysis could not be run. {error}")])
+    return replace(study, sensitivity=replace(found, curves=tuple(map(_focused, found.curves))))
+
+
+def _focused(curve: Curve) -> Curve:
+    """A shifted predictor is followed in its own estimate, and in any other that it overturns."""
+    fit = curve.fits[0]
+    if curve.column not in fit.groups:
+        return curve
+    own = [fit.terms[j] for j in fit.groups[curve.column]]
+    terms = (t for t in curve.terms if t in own or np.isfinite(curve.tipping(0, t).significance))
+    return replace(curve, terms=tuple(terms))
 
 
 def _externally_validated(study: Study, data: pd.DataFrame, workers: int | None) -> Study:

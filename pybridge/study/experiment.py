@@ -74,19 +74,27 @@ class Experiment:
             return full, self.generate(seeds[0]), seeds[2]
         return full, ampute(full, **self.deletion, seed=seeds[1]), seeds[2]
 
-    def __call__(self, number: int) -> dict[str, Outcome | str]:
-        """Each method's outcome, or why it failed."""
-        found: dict[str, Outcome | str] = {}
+    def results(self, number: int) -> dict[str, Fit | Stage | str]:
+        """Each method's result, or why it failed."""
+        found: dict[str, Fit | Stage | str] = {}
         run = partial(self._run, *self.data(number), {})
         for method in self.methods:
             try:
-                result = run(method)
-                rows = result.tidy().set_index("term").reindex(self.terms)
-                chosen = result.selected if isinstance(result, Stage) else ()
-                found[method] = Outcome(rows[FIGURES].to_numpy(float), chosen)
+                found[method] = run(method)
             except (PybridgeError, np.linalg.LinAlgError) as error:
                 found[method] = str(error)
         return found
+
+    def __call__(self, number: int) -> dict[str, Outcome | str]:
+        return {
+            method: result
+            if isinstance(result, str)
+            else Outcome(
+                result.tidy().set_index("term").reindex(self.terms)[FIGURES].to_numpy(float),
+                result.selected if isinstance(result, Stage) else (),
+            )
+            for method, result in self.results(number).items()
+        }
 
     def _run(
         self, full: pd.DataFrame, holed: pd.DataFrame, seed: int, done: dict[str, Any], method: str

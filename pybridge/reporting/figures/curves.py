@@ -98,7 +98,7 @@ def delta_map(curve: Curve, terms: Sequence[str], names: Names) -> tuple[Figure,
 def _panels(terms: Sequence[str], ratio: str | None, names: Names) -> tuple[Figure, list[Axes]]:
     titles = [names.term(term) for term in terms[:MAX_PANELS]]
     across = len(titles) if len(titles) < 3 else 2 if len(titles) == 4 else 3
-    figure, panels = new_panels(titles, across, 3.2 - 0.4 * across)
+    figure, panels = new_panels(titles, across, 2.0 if across == 3 else 2.3)
     figure.supylabel(f"Log {ratio}" if ratio else "Estimate", fontsize=9.5, x=0.005)
     return figure, panels
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -44,12 +45,12 @@ def calibration(curve: pd.DataFrame, binary: bool) -> tuple[Figure, str]:
 def shares(table: pd.DataFrame, label: str, names: Names) -> tuple[Figure, str]:
     """A row for each name in the index, and a marker for each column."""
     table = table.head(MAX_ROWS)
-    figure = new_figure(0.9 + 0.24 * len(table) + 0.25 * (table.shape[1] // 2))
+    kinds, dodge = table.shape[1], 0.8 / table.shape[1] * (table.count(axis=1).max() > 1)
+    figure = new_figure(0.9 + (0.12 * kinds if dodge else 0.22) * len(table) + 0.25 * (kinds // 2))
     axes = figure.subplots()
     for k, (name, values) in enumerate(table.items()):
-        axes.plot(
-            100 * values, range(len(table)), MARKERS[k], color=COLOURS[k], label=name, alpha=0.85
-        )
+        y = np.arange(len(table)) + dodge * (k - (kinds - 1) / 2)
+        axes.plot(100 * values, y, MARKERS[k], color=COLOURS[k], label=name, markersize=5.5)
     axes.set(xlim=(-2, 102), xlabel=f"{label} (%)", axisbelow=True)
     axes.grid(axis="y", color=GREY)
     label_rows(axes, map(names.term, table.index))
