@@ -56,9 +56,9 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
     data, _, expected = load(name)
     if name == "infinite-values":
         with pytest.raises(pb.PybridgeError, match=r"'chol' is infinite in data rows 1 and 4"):
-            pb.analyze(data, "sbp")
+            pb.analyze(data, "sbp", bootstrap=0)
         return
-    study = pb.analyze(data, expected["roles"]["outcome"], m=5, seed=1)
+    study = pb.analyze(data, expected["roles"]["outcome"], m=5, seed=1, bootstrap=0)
     page = pb.report(study, tmp_path / "report.html").read_text()
     assert ">nan" not in page and "Decision path" in page
 

@@ -38,7 +38,7 @@ def test_analyze_as_json_equals_python(command):
         "r.html",
     )
     study = pb.analyze(
-        pb.read("d.csv"), "died", exclude=["sbp", "visits"], keep=["site"], m=4, seed=1
+        pb.read("d.csv"), "died", exclude=["sbp", "visits"], keep=["site"], m=4, seed=1, bootstrap=0
     )
     found = json.loads(run.stdout)
     assert found == study.to_dict() and {"format_version", "mcar_test", "isni", "decision"} <= set(

@@ -146,7 +146,7 @@ def test_a_misspelt_name_gets_the_nearest_match():
     for call in (
         lambda d: pb.fit("sbp ~ BMI", d),
         lambda d: pb.mcar_test(d, ["bmj"]),
-        lambda d: pb.analyze(d, "sbp", keep=["bim"]),
+        lambda d: pb.analyze(d, "sbp", keep=["bim"], bootstrap=0),
         lambda d: pb.impute(d, bounds={"bm": (0, 1)}),
     ):
         with pytest.raises(pb.PybridgeError, match="Did you mean 'bmi'"):

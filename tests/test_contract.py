@@ -28,7 +28,7 @@ CALLS = {
     "mixed": lambda data: pb.fit(
         "sbp ~ bmi", data.assign(id=data.index // 4), model=pb.Mixed("id")
     ),
-    "analyze": lambda data: pb.analyze(data, "died", m=3, seed=1),
+    "analyze": lambda data: pb.analyze(data, "died", m=3, seed=1, bootstrap=0),
 }
 
 
@@ -70,7 +70,7 @@ def test_no_deterministic_result_depends_on_units_origin_or_order(seed):
                 fit.test("site").statistic,
                 *index.standardized[1:4],
             ]
-        stage = pb.analyze(data, "died", m=2, iterations=1, seed=1).stage_one
+        stage = pb.analyze(data, "died", m=2, iterations=1, seed=1, bootstrap=0).stage_one
         return [*found, *np.log(stage.candidates["p_value"])], stage.selected
 
     (expected, selected), (found, again) = (

@@ -6,8 +6,7 @@ from pytest import approx
 import pybridge as pb
 from benchmarks.coverage import SCENARIOS, coverage
 from pybridge.imputation import batch as engine
-from pybridge.imputation.chains import Streams
-from pybridge.imputation.methods.pmm import match
+from pybridge.numerics.matching import nearest
 from tests.support import cohort, expit, said
 
 
@@ -32,13 +31,22 @@ def test_the_seed_alone_decides():
     assert not same(first, pb.impute(data, m=30, seed=first.seed + 1))
 
 
-def test_matching_picks_evenly_among_the_five_nearest():
-    random = np.random.default_rng(0)
-    donors, recipients = random.normal(size=(3, 50)), 1.5 * random.normal(size=(3, 4000))
-    chosen = match(donors, recipients, Streams(np.random.SeedSequence(1).spawn(3)))
-    distance = np.abs(donors[:, None] - recipients[..., None])
-    rank = (distance < np.take_along_axis(distance, chosen[..., None], axis=2)).sum(axis=2)
-    assert np.bincount(rank.ravel()) / rank.size == approx([0.2] * 5, abs=0.02)
+@pytest.mark.parametrize("n", [5, 6, 50, 9000])
+def test_matching_finds_the_five_nearest(n):
+    random = np.random.default_rng(n)
+    predicted, wanted = (random.standard_t(3, (3, k)).astype(np.float32) for k in (2 * n, 300))
+    rows = np.arange(0, 2 * n, 2)
+    order, _, first = nearest(predicted, rows, wanted, 5)
+    distance = np.abs(predicted[:, None, rows] - wanted[..., None])
+    found = np.take_along_axis(distance, order[first[..., None] + np.arange(5)], axis=2)
+    assert np.sort(found) == approx(np.sort(distance)[..., :5], abs=1e-4)
+
+
+def test_matching_picks_evenly_among_them():
+    x = np.r_[np.arange(40.0), [20.1] * 500]
+    data = pd.DataFrame({"x": x, "y": np.where(np.arange(540) < 40, x + 0.05 * np.cos(x), np.nan)})
+    values, counts = np.unique(pb.impute(data, m=8, seed=1).cells["y"].round(), return_counts=True)
+    assert list(values) == [18, 19, 20, 21, 22] and counts / 4000 == approx([0.2] * 5, abs=0.025)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -14,7 +14,7 @@ def hostile_study():
         columns={"age": HOSTILE, "sbp": '"); q("', "bmi": "=cmd() " + "long " * 20}
     )
     data["site"] = data["site"].replace({"west": "<img src=//x.example onerror=alert(1)>"})
-    return pb.analyze(data, '"); q("', keep=["site"], m=3, seed=1)
+    return pb.analyze(data, '"); q("', keep=["site"], m=3, seed=1, bootstrap=0)
 
 
 @pytest.mark.parametrize("width", [375, 1200])
@@ -47,7 +47,7 @@ def test_a_comparison_of_methods_in_a_browser(browser, tmp_path):
 
 
 def test_the_study_report_tells_this_studys_story(tmp_path):
-    study = demo_study()
+    study = demo_study(bootstrap=0)
     page = pb.report(study, tmp_path / "report.html").read_text()
     order = [
         "selected as predictors of ICU delirium",
@@ -65,7 +65,7 @@ def test_the_study_report_tells_this_studys_story(tmp_path):
 def test_no_identifier_reaches_a_report(tmp_path):
     data = case("id-date-and-free-text-columns")
     for result in (
-        pb.analyze(data, "sbp", m=3, seed=1),
+        pb.analyze(data, "sbp", m=3, seed=1, bootstrap=0),
         pb.patterns(data),
         pb.impute(data, m=2, seed=1),
     ):

@@ -11,7 +11,13 @@ from tests.support import cohort, expit, real, said, survival
 def test_stage_one_on_support_equals_the_selection_computed_in_r():
     data = pb.read(real("support_icu60.csv"))
     study = pb.analyze(
-        data, "poor", exclude=["sno", "hospdead"], auxiliary=["aps", "sps", "hday"], m=5, seed=1
+        data,
+        "poor",
+        exclude=["sno", "hospdead"],
+        auxiliary=["aps", "sps", "hday"],
+        m=5,
+        seed=1,
+        bootstrap=0,
     )
     stage = study.stage_one
     assert (
@@ -50,6 +56,7 @@ def test_every_branch_of_the_decision(chance, answers, headline, robust):
         thresholds={"screen": 0.9, "selection": 0.001},
         m=5,
         seed=1,
+        bootstrap=0,
     )
     decision = study.decision
     assert " ".join(step.answer for step in decision.steps if step.decides) == answers
@@ -59,14 +66,14 @@ def test_every_branch_of_the_decision(chance, answers, headline, robust):
 
 
 def test_with_no_auxiliaries_named_unselected_candidates_stand_in():
-    study = pb.analyze(holed(lambda d: expit(2 * d["x"])), "y", m=5, seed=1)
+    study = pb.analyze(holed(lambda d: expit(2 * d["x"])), "y", m=5, seed=1, bootstrap=0)
     assert study.screens.auxiliary == ("noise",) and "noise" in study.screens.isni_auxiliary.terms
     assert "noise" in study.screens.isni_missingness.missing_model
 
 
 def test_with_nothing_missing_it_is_the_ordinary_analysis():
     data = cohort(holes=False)
-    study = pb.analyze(data, "sbp", candidates=["age", "bmi"])
+    study = pb.analyze(data, "sbp", candidates=["age", "bmi"], bootstrap=0)
     assert "Nothing is missing" in repr(study) and study.stage_two is None
     assert study.final.fit.estimates == approx(
         pb.fit(f"sbp ~ {'+'.join(study.final.selected)}", data).estimates
@@ -88,7 +95,7 @@ def test_the_family_follows_the_outcome():
     for outcome, family in families.items():
         assert (
             pb.analyze(
-                data, outcome, candidates=["age", "bmi", "smoker", "site"], m=3, seed=1
+                data, outcome, candidates=["age", "bmi", "smoker", "site"], m=3, seed=1, bootstrap=0
             ).final.fit.family
             == family
         )
@@ -100,7 +107,7 @@ def test_kept_variables_stay_and_collinear_ones_go(stepwise):
     data = data.assign(
         exposure=random.normal(size=800), echo=data["age"] + random.normal(0, 9, 800)
     )
-    study = pb.analyze(data, "sbp", keep=["exposure"], stepwise=stepwise, m=5, seed=1)
+    study = pb.analyze(data, "sbp", keep=["exposure"], stepwise=stepwise, m=5, seed=1, bootstrap=0)
     for stage in (study.stage_one, study.stage_two):
         assert {"exposure", "age", "bmi", "smoker"} <= set(stage.selected)
         assert (
@@ -113,7 +120,7 @@ def test_kept_variables_stay_and_collinear_ones_go(stepwise):
 @pytest.mark.parametrize("candidates", [None, ["noise"]])
 def test_a_survival_outcome(candidates, tmp_path):
     data = survival().assign(noise=np.arange(400) % 2)
-    study = pb.analyze(data, "Surv(time, status)", candidates=candidates, m=5, seed=1)
+    study = pb.analyze(data, "Surv(time, status)", candidates=candidates, m=5, seed=1, bootstrap=0)
     assert set(study.final.selected) & {"age", "bmi"} == (set() if candidates else {"age", "bmi"})
     page = pb.report(study, tmp_path / "report.html").read_text()
     assert candidates or (
@@ -138,7 +145,7 @@ def test_the_demo_follows_the_papers_design():
     [
         ({"outcome": "site"}, "binary, continuous"),
         ({"keep": ["age"], "exclude": ["age"]}, "cannot be both"),
-        ({"bootstrap": 200}, "no bootstrap"),
+        ({"bootstrap": -1}, "whole number"),
         ({"candidates": []}, "no usable candidate"),
         ({"thresholds": {"isnj": 1}}, "Did you mean"),
         ({"thresholds": {"screen": 20}}, "cannot be 20"),

@@ -48,7 +48,13 @@ def test_refusals():
 
 def test_stage_two_can_weight(tmp_path):
     study = pb.analyze(
-        cohort(1500), "sbp", candidates=["age", "bmi", "smoker"], weighting=True, m=3, seed=1
+        cohort(1500),
+        "sbp",
+        candidates=["age", "bmi", "smoker"],
+        weighting=True,
+        m=3,
+        seed=1,
+        bootstrap=0,
     )
     assert study.decision.headline == "weighted" and set(study.final.selected) == {
         "age",
@@ -59,7 +65,7 @@ def test_stage_two_can_weight(tmp_path):
     assert study.final.fit.covariances == approx(direct.covariances)
     assert "effective N" in pb.report(study, tmp_path / "r.html").read_text()
     fallback = pb.analyze(
-        case("level-only-where-outcome-missing"), "sbp", weighting=True, m=3, seed=1
+        case("level-only-where-outcome-missing"), "sbp", weighting=True, m=3, seed=1, bootstrap=0
     )
     assert fallback.stage_two.fit.pooled and "imputes instead" in said(fallback)
 

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from pybridge.imputation.layout import Layout
-from pybridge.numerics.linalg import Array, cross, row_blocks
+from pybridge.numerics.linalg import Array, combine, cross, gram, row_blocks
+
+_LOOSE = 2e-3  # the least eigenvalue of the terms' correlations
 
 
 class Streams:
@@ -56,39 +58,67 @@ class State:
 
 
 class Chains:
-    """`design` is (chains, terms, rows) and `gram` its cross-product, kept up to date.
+    """A design (chains, terms, rows) and its cross-product `gram`, kept up to date.
 
-    Sweeps are bound by memory traffic, so the standardised design is in single precision. Its
-    cross-product, on which tight fits depend, and the imputed values are in double.
+    Sweeps are bound by memory traffic. So the complete columns are held once for all chains, and
+    the standardised design is in single precision. So are the products that update `gram`, unless
+    some column nearly follows from the others.
     """
 
     def __init__(self, layout: Layout, state: State) -> None:
         self.layout, self.state, self.random = layout, state, state.random
         self.count = len(state.random.generators)
         self.sweeps_left = 0
+        self.precision: Any = np.float64
 
     @cached_property
-    def design(self) -> Array:
+    def own(self) -> Array:
+        """The terms that differ between chains."""
         layout = self.layout
-        design = np.empty((self.count, layout.width, layout.table.rows), np.float32)
-        design[:, 0] = 1.0
+        own = np.empty((self.count, layout.width - layout.fixed, layout.table.rows), np.float32)
         for name, column in layout.columns.items():
-            design[:, layout.spans[name]] = layout.encode(name, column.values)
             if column.holes.size:
-                terms = _finite(layout.encode(name, self.state.cells[name]))
-                design[:, layout.spans[name], column.holes] = terms
+                terms = own[:, layout.own(layout.spans[name])]
+                terms[:] = layout.encode(name, column.values)
+                terms[..., column.holes] = _finite(layout.encode(name, self.state.cells[name]))
         if layout.extra_columns:
-            design[:, layout.extra] = self._nonlinear(np.arange(layout.table.rows))
-        return design
+            own[:, layout.own(layout.extra)] = self._nonlinear(np.arange(layout.table.rows))
+        return own
 
     @cached_property
     def gram(self) -> Any:
-        blocks = row_blocks(self.layout.table.rows, self.layout.width)
-        return sum(x @ x.mT for x in (self.design[..., b].astype(float) for b in blocks))
+        rows = np.arange(self.layout.table.rows)
+        return sum(gram(self.gather(rows[b])) for b in row_blocks(len(rows), self.layout.width))
+
+    def choose_precision(self) -> None:
+        """Before each sweep, since a tight fit shows only once the imputations follow it."""
+        scale = np.sqrt(np.diagonal(self.gram[0])).clip(1e-30)
+        loose = np.linalg.eigvalsh(self.gram[0] / np.outer(scale, scale))[0] > _LOOSE
+        if not loose and self.precision == np.float32:
+            del self.gram
+        self.precision = np.float32 if loose else np.float64
 
     def gather(self, rows: Array) -> Array:
-        """The design in these rows, in double precision."""
-        return self.design.take(rows, axis=-1).astype(float)
+        """The whole design in these rows."""
+        layout = self.layout
+        part = np.empty((self.count, layout.width, len(rows)), np.float32)
+        part[:, : layout.fixed] = layout.shared.take(rows, axis=1)
+        for own, out in zip(self.own, part, strict=True):
+            own.take(rows, axis=-1, out=out[layout.fixed :], mode="clip")  # "raise" would copy
+        return part.astype(self.precision, copy=False)
+
+    def select(self, terms: Array) -> Array:
+        """These terms in every row."""
+        layout, fixed = self.layout, terms < self.layout.fixed
+        part = np.empty((self.count, len(terms), layout.table.rows), np.float32)
+        for j, term in enumerate(terms.tolist()):
+            part[:, j] = layout.shared[term] if fixed[j] else self.own[:, term - layout.fixed]
+        return part
+
+    def predict(self, coefficients: Array) -> Array:
+        """(chains, rows), from coefficients of the whole design."""
+        common, own = np.split(coefficients.astype(np.float32), [self.layout.fixed], axis=1)
+        return combine(own, self.own) + common @ self.layout.shared
 
     def values(self, name: str, rows: Array) -> Array:
         """A column's current values in these rows: (chains, rows), or (1, rows) if observed."""
@@ -102,7 +132,7 @@ class Chains:
     def reset(self, cells: dict[str, Array]) -> None:
         """Fill many columns' holes. The design is built again when it is next needed."""
         self.state.cells.update(cells)
-        for stale in ("design", "gram"):
+        for stale in ("own", "gram"):
             self.__dict__.pop(stale, None)
 
     def put(self, name: str, values: Array, at_holes: Array | None = None) -> None:
@@ -118,14 +148,14 @@ class Chains:
 
     def _replace(self, span: slice, rows: Array, new: Array, at_rows: Array) -> None:
         # Only these terms' rows and columns of the cross-product change, and only by these rows.
-        gram, new = self.gram, new.astype(np.float32)
+        total, new = self.gram, new.astype(np.float32)
         change = new - at_rows[:, span]
         correction = at_rows[:, span] @ change.mT
         at_rows[:, span] = new
-        gram[:, span] += cross(change, at_rows)
-        gram[:, span, span] += correction
-        gram[:, :, span] = gram[:, span].mT.copy()
-        self.design[:, span, rows] = new
+        total[:, span] += cross(change, at_rows)
+        total[:, span, span] += correction
+        total[:, :, span] = total[:, span].mT.copy()
+        self.own[:, self.layout.own(span), rows] = new
 
     def _nonlinear(self, rows: Array) -> Array:
         values = {name: self.values(name, rows) for name in self.layout.formula_columns}

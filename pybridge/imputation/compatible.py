@@ -77,7 +77,7 @@ class Compatible:
             if sigma is None:
                 found = BINOMIAL.evaluate(outcome.codes()[:, rows], eta)[1]
             else:
-                y = chains.design[:, layout.spans[self.outcome.column.name].start, rows]
+                y = chains.select(layout.terms([self.outcome.column.name])[1:])[:, 0, rows]
                 found = -0.5 * ((y - eta) / sigma) ** 2
         # A value outside a term's domain is impossible.
         return np.where(np.isfinite(eta), found * self.outcome.fitted[rows], -np.inf)

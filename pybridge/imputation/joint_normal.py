@@ -79,9 +79,9 @@ class DataAugmentation:
     """
 
     def __init__(self, layout: Layout, names: Sequence[str], targets: Sequence[str]) -> None:
-        self.targets, self.terms = targets, layout.terms(names)[1:]
-        ordered = sorted(names, key=lambda name: layout.spans[name].start)
-        z = np.concatenate([layout.encode(name, layout.columns[name].values) for name in ordered])
+        parts = [layout.encode(name, layout.columns[name].values) for name in names]
+        starts, z = np.cumsum([0, *map(len, parts)]), np.concatenate(parts)
+        self.targets = {name: starts[names.index(name)] for name in targets}
         if z.shape[1] <= 2 * len(z):
             raise ModelError(
                 f"Normal imputation of {len(z)} columns needs more than {2 * len(z)} rows, and "
@@ -103,8 +103,7 @@ class DataAugmentation:
         shift, scatter = moments_of(residual)
         memory["sums"] = mean + shift, scatter
         cells = {}
-        for name in self.targets:
-            term = np.searchsorted(self.terms, layout.spans[name].start)
+        for name, term in self.targets.items():
             drawn = mean[:, term] + residual[:, term].take(layout.columns[name].holes, axis=1)
             cells[name] = layout.decode(name, drawn)
         return cells

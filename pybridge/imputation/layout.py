@@ -23,7 +23,10 @@ _LEVEL_SD = 2.5  # of a level's effect about the mean level, so no level is spec
 
 
 class Layout:
-    """An intercept, the columns, then the nonlinear terms of the analysis formula."""
+    """An intercept, complete columns, incomplete ones, then the analysis formula's nonlinear terms.
+
+    The first `fixed` terms are the same in every chain.
+    """
 
     def __init__(self, table: Table, names: Sequence[str], formula: Formula | None) -> None:
         self.table = table
@@ -31,7 +34,7 @@ class Layout:
         self.spans: dict[str, slice] = {}
         self._origin: dict[str, tuple[Array | float, float]] = {}
         priors, start = [np.zeros((1, 1))], 1
-        for name, column in self.columns.items():
+        for name, column in sorted(self.columns.items(), key=lambda pair: pair[1].holes.size > 0):
             seen = column.values[~column.missing]
             self.spans[name] = slice(start, start := start + column.width)
             if column.kind == "continuous":
@@ -44,6 +47,7 @@ class Layout:
             else:
                 self._origin[name] = seen.mean(), np.ptp(seen) or 1.0
                 priors.append(np.array([[0.5 / _LEVEL_SD**2]]))
+        self.fixed = 1 + sum(c.width for c in self.columns.values() if not c.holes.size)
         self.extra = slice(start, start)
         self.extra_columns: list[str] = []
         if formula is not None and formula.nonlinear:
@@ -67,6 +71,19 @@ class Layout:
         centre, scale = self._origin[name]
         return (self.columns[name].encode(values) - centre) / scale
 
+    @cached_property
+    def shared(self) -> Array:
+        """The fixed terms, (fixed, rows)."""
+        terms = np.ones((self.fixed, self.table.rows), np.float32)
+        for name, column in self.columns.items():
+            if not column.holes.size:
+                terms[self.spans[name]] = self.encode(name, column.values)
+        return terms
+
+    def own(self, span: slice) -> slice:
+        """Where these terms are among those that are not fixed."""
+        return slice(span.start - self.fixed, span.stop - self.fixed)
+
     def decode(self, name: str, standardised: Array) -> Array:
         centre, scale = self._origin[name]
         return centre + scale * standardised
@@ -83,6 +100,7 @@ class Layout:
         return self._design.formula.predictors if self.extra_columns else []
 
     def terms(self, names: Sequence[str], *, nonlinear: bool = False) -> Array:
-        """The positions of the intercept and these columns."""
-        spans = [slice(0, 1), *(self.spans[name] for name in names), *[self.extra] * nonlinear]
-        return np.sort(np.concatenate([np.arange(span.start, span.stop) for span in spans]))
+        """The positions of the intercept and these columns, in the data's order."""
+        chosen = (self.spans[name] for name in self.columns if name in names)
+        spans = [slice(0, 1), *chosen, *[self.extra] * nonlinear]
+        return np.concatenate([np.arange(span.start, span.stop) for span in spans])

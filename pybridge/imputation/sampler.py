@@ -20,6 +20,8 @@ from pybridge.imputation.specification import Specification
 from pybridge.imputation.visit import Step, Visit
 from pybridge.numerics.linalg import Array
 
+_WORTH_SINGLE = 20_000  # cells in a design
+
 
 class Sampler:
     def __init__(self, specification: Specification, table: Table, group: str = "") -> None:
@@ -47,6 +49,7 @@ class Sampler:
         for name in self.targets:
             if name not in joint:
                 self._add_steps(name)
+        self.large = bool(self.steps) and table.rows * self.layout.width > _WORTH_SINGLE
 
     def start(self, state: State) -> None:
         """Fill every hole with an observed value drawn at random."""
@@ -65,6 +68,8 @@ class Sampler:
         if self.joint:
             chains.reset(self.joint(chains))
             self._follow(chains, set(self.joint.targets))
+        if self.large:
+            chains.choose_precision()
         for step in self.steps:
             name, visit = step.column.name, Visit(chains, step)
             values = self._checked(step.method(visit), visit)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pybridge.data.columns import Column
 from pybridge.imputation.chains import Chains
-from pybridge.numerics.linalg import Array
+from pybridge.numerics.linalg import Array, gram
 
 Method = Callable[["Visit"], Array]
 
@@ -79,11 +79,11 @@ class Visit:
 
     @property
     def x_observed(self) -> Array:
-        return self.chains.gather(self.step.rows).take(self.step.terms, axis=1)
+        return self.chains.gather(self.step.rows).take(self.step.terms, axis=1).astype(float)
 
     @property
     def x_missing(self) -> Array:
-        return self.at_wanted.take(self.step.terms, axis=1)
+        return self.at_wanted.take(self.step.terms, axis=1).astype(float, copy=False)
 
     @cached_property
     def at_holes(self) -> Array:
@@ -97,14 +97,19 @@ class Visit:
 
     def gram(self) -> Array:
         """The fitted rows' cross-product: the total, less the few rows left out."""
-        if self.step.learns_from_observed:
-            return self.chains.gram - self.at_holes @ self.at_holes.mT
-        others = self.chains.gather(np.flatnonzero(~self.step.fitted))
-        return self.chains.gram - others @ others.mT
+        step, chains = self.step, self.chains
+        others = (
+            self.at_holes
+            if step.learns_from_observed
+            else chains.gather(np.flatnonzero(~step.fitted))
+        )
+        # The ridge outweighs the rounding in that difference, and nothing else.
+        ridge = 8 * np.finfo(others.dtype).eps * others.shape[-1]
+        return chains.gram - gram(others) + ridge * np.eye(others.shape[1])
 
     def x_single(self) -> Array:
         """The predictors in every row, in single precision, which is far below sampling error."""
-        return self.chains.design.take(self.step.terms, axis=1)
+        return self.chains.select(self.step.terms)
 
     def codes(self) -> Array:
         """Each row's position among the values seen; 0 in rows that are not fitted."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pybridge.data.columns import Column
 from pybridge.errors import DataError, LimitError
 from pybridge.numerics.linalg import Array
 
@@ -19,8 +20,11 @@ def log_odds_ratios() -> Array:
     return np.r_[-np.log(_ODDS_RATIOS[::-1]), 0.0, np.log(_ODDS_RATIOS)]
 
 
-def round_shifts(sd: float, *, whole: bool = False) -> Array:
-    """Ten round steps each way, out to about two standard deviations."""
+def usual_grid(column: Column, *, whole: bool = False) -> Array:
+    """Odds ratios; or for a continuous column, ten round steps each way to about two SDs."""
+    if column.kind != "continuous":
+        return log_odds_ratios()
+    sd = np.nanstd(column.values)
     steps = np.array([1, 2, 2.5, 5, 10]) * 10.0 ** np.floor(np.log10(sd / 5))
     step = steps[np.abs(np.log(5 * steps / sd)).argmin()]
     step = np.ceil(step) if whole else step

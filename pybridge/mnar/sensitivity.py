@@ -67,8 +67,8 @@ def sensitivity(
     cumulative: delta adds up over a subject's successive missed visits.
     reference: the reference arm, to add reference-based imputation.
     terms: the effects whose tipping points are sought. By default the arm's, or all.
-    columns, exclude, method, m (100), iterations, seed: as in `impute`. Or pass imputations as data.
-        For long data `columns` adds to the formula's own, as a trial's plan would name them.
+    columns, exclude, method, m (100), iterations, seed: as in `impute`. For long data `columns`
+        adds to the formula's own, as a trial's plan would. Or pass imputations as the data.
     """
     options: dict[str, Any] = {
         "family": family,

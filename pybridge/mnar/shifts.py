@@ -8,7 +8,7 @@ from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
-from pybridge.mnar.grids import log_odds_ratios, round_shifts
+from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.latent import latent_margins
 from pybridge.mnar.tipping import Scale
 from pybridge.models.regression import Regression
@@ -38,7 +38,7 @@ class Shift:
             self.limits = column.support[0], np.inf
 
     def default_grid(self) -> Array:
-        return round_shifts(float(np.nanstd(self.column.values)), whole=self.whole)
+        return usual_grid(self.column, whole=self.whole)
 
     def __call__(self, delta: Array) -> Array:
         """`delta` has one value for each hole."""
@@ -66,7 +66,7 @@ class LogOddsShift:
         )
 
     def default_grid(self) -> Array:
-        return log_odds_ratios()
+        return usual_grid(self.column)
 
     def __call__(self, delta: Array) -> Array:
         level = (self.margins + self.sign * delta > 0).sum(axis=1)

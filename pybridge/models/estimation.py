@@ -10,7 +10,7 @@ import numpy as np
 from pybridge.errors import ModelError, Notice, counted, listed
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Estimates, Problem, estimate
+from pybridge.numerics.regression import Estimates, Lead, Problem, estimate
 
 
 class Estimation(NamedTuple):
@@ -72,14 +72,12 @@ def maximum_likelihood(
     until_separated: bool = False,
 ) -> Estimates:
     """Each batch starts from the last, since imputations differ little."""
-    parts: list[Estimates] = []
+    parts, lead = list[Estimates](), Lead()
     for problem in sample.problems():
         problem = observed(problem)
         if without is not None:
             problem = replace(problem, x=problem.x * ~without[:, None])
-        warm = parts and not parts[-1].separating.any()
-        start = parts[-1].coefficients.mean(axis=0) if warm else None
-        parts.append(estimate(problem, firth=firth, robust=robust, start=start))
+        parts.append(estimate(problem, firth=firth, robust=robust, lead=lead))
         if until_separated and parts[-1].separating.any():
             break
     return Estimates.join(parts)

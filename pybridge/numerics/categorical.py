@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.numerics.families import logistic
-from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
+from pybridge.numerics.linalg import Array, apply, combine, cross, gram
 from pybridge.numerics.newton import Point, Sets
 
 
@@ -43,21 +43,15 @@ class Multinomial:
         return odds / total, eta - np.log(total)
 
     def _information(self, x: Array, probability: Array) -> Array:
-        # Block (j, l) is X diag(w p_j (δ_jl - p_l)) X'. With Z_j = X √w p_j it is
-        # δ_jl Z_j (X √w)' - Z_j Z_l': two products, whatever the number of levels.
-        sets, others, rows = probability.shape
-        terms = self.x.shape[1]
-        total = np.zeros((sets, others * terms, others * terms))
-        own = np.zeros((sets, others * terms, terms))
-        for block in row_blocks(rows, others * terms):
-            scaled = x[..., block] * np.sqrt(self.weights[:, None, block])
-            z = (scaled[:, None] * probability[:, :, None, block]).reshape(sets, others * terms, -1)
-            total -= z @ z.mT
-            own += z @ scaled.mT
-        for start in range(0, others * terms, terms):
-            level = slice(start, start + terms)
-            total[:, level, level] += own[:, level]
-        return total
+        # Block (j, k) is X diag(w p_j (δ_jk - p_k)) X'.
+        (sets, others, _), terms = probability.shape, x.shape[1]
+        total = np.empty((sets, others, terms, others, terms))
+        for j in range(others):
+            weights = self.weights * probability[:, j]
+            total[:, j, :, j] = gram(x, weights * (1 - probability[:, j]))
+            for k in range(j):
+                total[:, j, :, k] = total[:, k, :, j] = -gram(x, weights * probability[:, k])
+        return total.reshape(sets, others * terms, -1)
 
 
 class Ordinal:

@@ -39,8 +39,11 @@ class Family:
 def logistic(eta: Array) -> tuple[Array, Array]:
     """P = 1/(1 + exp(-η)) and log P. Below η = -80, where float32 overflows, log P is η."""
     bounded = np.maximum(eta, -80)
-    inverse = 1 + np.exp(-bounded)
-    return 1 / inverse, (eta - bounded) - np.log(inverse)
+    inverse = np.exp(-bounded)
+    inverse += 1
+    log = eta - bounded
+    log -= np.log(inverse, out=bounded)
+    return np.reciprocal(inverse, out=inverse), log
 
 
 def _binomial(y: Array, eta: Array) -> tuple[Array, Array]:
@@ -64,7 +67,7 @@ BINOMIAL = Family(
     "binomial",
     link=lambda mu: np.log(mu / (1 - mu)),
     evaluate=_binomial,
-    saturated=lambda y: xlogy(y, y) + xlogy(1 - y, 1 - y),
+    saturated=lambda y: xlogy(y, y) + xlogy(1 - y, 1 - y) if (y * (1 - y)).any() else 0 * y,
     variance=lambda mu: mu * (1 - mu),
     free_dispersion=False,
     discrete=True,

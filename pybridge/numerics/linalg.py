@@ -11,6 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 Array = NDArray[Any]
 
 ALIAS_TOLERANCE = 1e-7  # share of a column's length left by the earlier ones; R's glm uses the same
+_SMALL_PRODUCT, _SHORTEST, _LONGEST = 1_000_000, 128, 2048  # multiplications; rows; rows
 _LONG = 20_000  # elements
 _BLOCK = 1 << 17  # elements: a weighted copy of this size stays in the cache
 
@@ -41,14 +42,43 @@ def row_blocks(rows: int, width: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, rows, size)]
 
 
-def gram(x: Array, weights: Array) -> Array:
-    """X W X' for weights >= 0. Square roots make it one symmetric product, at half the cost."""
-    root = np.sqrt(weights)[..., None, :]
-    total = np.zeros((max(len(x), len(root)), x.shape[1], x.shape[1]))
-    for block in row_blocks(x.shape[-1], x.shape[1]):
-        scaled = x[..., block] * root[..., block]
-        total += scaled @ scaled.mT
+def gram(x: Array, weights: Array | None = None) -> Array:
+    """X W X', summed in double precision.
+
+    BLAS has a kernel for small products that beats both its large and its symmetric ones, so a
+    narrow design goes in short blocks.
+    """
+    terms, rows = x.shape[1:]
+    total = np.zeros((max(len(x), 1 if weights is None else len(weights)), terms, terms))
+    size = _SMALL_PRODUCT // max(1, terms) ** 2
+    if size < _SHORTEST:
+        for block in row_blocks(rows, terms):
+            part = (
+                x[..., block]
+                if weights is None
+                else x[..., block] * np.sqrt(weights[:, None, block])
+            )
+            total += part @ part.mT
+        return total
+    for start in range(0, rows, size := min(size, _LONGEST)):
+        part = x[..., start : start + size]
+        if weights is None:  # Leaving one term out keeps NumPy from the symmetric routine.
+            total[:, 1:] += part[:, 1:] @ part.mT
+        else:
+            total += (part * weights[:, None, start : start + size]) @ part.mT
+    if weights is None and terms:
+        total[:, 0], total[:, 0, 0] = total[:, :, 0], np.vecdot(x[:, 0], x[:, 0])
     return total
+
+
+def transform(matrix: Array, x: Array, origin: Array) -> Array:
+    """matrix @ (x - origin) for a long x, by the same short blocks."""
+    out = np.empty((len(x), len(matrix), x.shape[-1]))
+    size = max(_SHORTEST, _SMALL_PRODUCT // max(1, matrix.size))
+    for start in range(0, x.shape[-1], size):
+        block = slice(start, start + size)
+        np.matmul(matrix, x[..., block] - origin[:, None], out=out[..., block])
+    return out
 
 
 def upper_factor(matrix: Array) -> Any:
@@ -124,6 +154,11 @@ class Cholesky:
             if failed:
                 raise np.linalg.LinAlgError("The matrix is not positive definite.")
             self.roots[position] = root
+
+    def repeated(self, count: int) -> Cholesky:
+        copy = Cholesky(np.empty((0, 0, 0)))
+        copy.roots = self.roots * count
+        return copy
 
     def solve(self, vectors: Array) -> Array:
         return self._each(dpotrs, vectors)

@@ -7,7 +7,7 @@ import numpy as np
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete, Moments, moments_of
 
-_ENOUGH = 50  # resamples beyond the statistic, after which the p-value is precise enough
+_FEWEST = 199  # resamples
 _BATCH_CELLS = 150_000
 _RIDGE = 1e-6  # per row: a rare level may be unobserved in a resample
 
@@ -45,24 +45,28 @@ def resampled_p(
 ) -> tuple[float, int]:
     """Complete the data once, deal the rows to the patterns at random, and test again.
 
-    It stops early where the p-value is plainly large (Besag and Clifford, 1991).
+    It stops early once the p-value is plainly on one side of 0.05.
     """
     random = np.random.default_rng(0)
     z = _completed(data, moments, random)[:, np.argsort(by_row)]
     mean, scatter = moments_of(z[None])
     start = np.concatenate([mean.mT, scatter / data.rows + _RIDGE * np.eye(len(z))], axis=1)
     beyond = done = 0
-    while beyond < _ENOUGH and done < most:
+    while done < most and not _precise(beyond, done):
         sets = min(most - done, 100, max(1, _BATCH_CELLS // z.size))
         values = np.array([z.take(random.permutation(data.rows), axis=1) for _ in range(sets)])
         theta = np.repeat(start, sets, axis=0)
         for _ in range(50):
             theta, before = data.em_step(values, theta, _RIDGE * data.rows), theta
-            if np.abs(theta - before).max(axis=(1, 2)).mean() < 0.02 / np.sqrt(data.rows):
+            if np.abs(theta - before).max(axis=(1, 2)).mean() < 0.15 / np.sqrt(data.rows):
                 break
         beyond += int((distances(data, values, theta)[0].sum(axis=1) >= statistic).sum())
         done += sets
     return (beyond + 1) / (done + 1), done
+
+
+def _precise(beyond: int, done: int) -> bool:
+    return done >= _FEWEST and abs(beyond - 0.05 * done) > 2 * np.sqrt(0.05 * 0.95 * done)
 
 
 def _completed(data: Incomplete, moments: Moments, random: np.random.Generator) -> Array:

@@ -40,13 +40,14 @@ def maximise(
     *,
     tolerance: float,
     reuse_below: float = 0.0,
+    fall: float = 4,
     information: Cholesky | None = None,
     limit: int = 100,
 ) -> Optimum:
     """Climb until the Newton decrement, a squared distance in standard errors, is below tolerance.
 
     The information is kept from one step to the next while the decrement is below `reuse_below`
-    and falling fast. The first step may use an `information` from a similar problem.
+    and falls by the factor `fall`. The first step may use an `information` from a similar problem.
     """
     with np.errstate(all="ignore"):
         theta, point = start, likelihood(start)
@@ -67,7 +68,7 @@ def maximise(
             theta, point = _advance(
                 likelihood, theta, point, step * active[:, None], tolerance / 100
             )
-            fresh, acceptable = False, np.minimum(reuse_below, decrement / 4)
+            fresh, acceptable = False, np.minimum(reuse_below, decrement / fall)
     return Optimum(theta + step, information, step, decrement < tolerance)
 
 

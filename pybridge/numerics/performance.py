@@ -8,9 +8,9 @@ import numpy as np
 
 from pybridge.errors import ModelError
 from pybridge.numerics.concordance import auc, harrell
-from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN
+from pybridge.numerics.families import BINOMIAL, COX
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Problem, deviance_at, estimate
+from pybridge.numerics.regression import Lead, Problem, deviance_at, estimate
 
 
 def performance(problem: Problem, eta: Array) -> dict[str, Array]:
@@ -44,7 +44,7 @@ def performance(problem: Problem, eta: Array) -> dict[str, Array]:
 def _coefficient(problem: Problem, start: Array) -> Array:
     """The last one, or NaN where it does not exist."""
     try:
-        found = estimate(problem, start=None if problem.family is GAUSSIAN else start)
+        found = estimate(problem, lead=Lead(coefficients=start))
     except ModelError:
         return np.full(len(problem.x), np.nan)
     return np.where(found.separating.any(axis=1), np.nan, found.coefficients[:, -1])

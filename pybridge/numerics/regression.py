@@ -12,7 +12,17 @@ from pybridge.errors import ModelError
 from pybridge.numerics.cox import Cox
 from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN, Family
 from pybridge.numerics.glm import GLM
-from pybridge.numerics.linalg import Array, centre, combine, gram, independent, triangle
+from pybridge.numerics.linalg import (
+    Array,
+    Cholesky,
+    apply,
+    centre,
+    combine,
+    gram,
+    independent,
+    transform,
+    triangle,
+)
 from pybridge.numerics.newton import ALL, Likelihood, Point, maximise
 
 ROBUST = ("HC0", "HC1", "HC3")
@@ -58,7 +68,7 @@ class Estimates:
     covariance: Array  # (B, p, p)
     deviance: Array
     null_deviance: Array  # of a linear model; NaN for others
-    pearson: Array  # Pearson's χ² over the residual df
+    pearson: Array  # Pearson's χ² over the residual df; of no use for binomial and Cox models
     rows: Array
     residual_df: Array
     separating: Array  # (B, p): the terms along which the likelihood rises for ever
@@ -78,6 +88,13 @@ class Basis(NamedTuple):
     to_theta: Array
     intercept: bool
     spread: Array
+    means: Array
+    whitening: Array
+
+    def applied_to(self, x: Array) -> Basis:
+        """The same transformation of a similar design, which it leaves nearly orthonormal."""
+        used = x if len(self.kept) == x.shape[1] else x[:, self.kept]
+        return self._replace(z=transform(self.whitening, used, self.means[self.kept]))
 
 
 def orthonormal(x: Array, *, baseline: bool = False) -> Basis:
@@ -88,43 +105,60 @@ def orthonormal(x: Array, *, baseline: bool = False) -> Basis:
     if intercept:
         first[0], means[0] = 1.0, 0.0
     kept, r = independent(triangle(first) / np.sqrt(rows))
-    inverse = np.linalg.inv(r)
-    centred = first[None] if len(x) == 1 else x - means[:, None]
-    z = inverse.T @ (centred if len(kept) == len(means) else centred[:, kept])
-    shift = np.zeros_like(r)
+    inverse, shift = np.linalg.inv(r), np.zeros_like(r)
     if intercept:
         shift[0] = means[kept]
-    spread = np.linalg.norm(r, axis=0)
-    return Basis(z, kept, inverse - shift @ inverse, r + r @ shift, intercept, spread)
+    back, spread = inverse - shift @ inverse, np.linalg.norm(r, axis=0)
+    return Basis(x, kept, back, r + r @ shift, intercept, spread, means, inverse.T).applied_to(x)
+
+
+@dataclass
+class Lead:
+    """What one fit leaves for the next of the same model, on data that differ little."""
+
+    basis: Basis | None = None
+    coefficients: Array | None = None
+    information: Array | None = None
+    """In that basis. It serves until the last step, which saves most of the work."""
 
 
 def estimate(
-    problem: Problem, *, firth: bool = False, robust: str | None = None, start: Array | None = None
+    problem: Problem, *, firth: bool = False, robust: str | None = None, lead: Lead | None = None
 ) -> Estimates:
     """Maximum likelihood, or with `firth` the maximum under Jeffreys' penalty (Firth, 1993).
 
     Under separation the deviance is the limiting one, and `separating` marks the terms at fault.
     """
     family, (sets, terms, rows) = problem.family, problem.x.shape
-    basis = orthonormal(problem.x, baseline=family is COX)
+    lead = Lead() if lead is None else lead
+    known, start, guess = lead.basis, lead.coefficients, lead.information
+    lead.basis = lead.coefficients = lead.information = None
+    basis = known.applied_to(problem.x) if known else orthonormal(problem.x, baseline=family is COX)
     level = problem.y.mean() if family is GAUSSIAN and basis.intercept else 0.0
     model, unit = _likelihood(replace(problem, x=basis.z, y=problem.y - level))
     theta = _start(model, basis, None if family is GAUSSIAN else start)
+    reuse = guess is not None and not firth and family is not GAUSSIAN
     try:
         optimum = maximise(
             _with_jeffreys(model, unit) if firth else model,
             np.broadcast_to(theta, (sets, len(basis.kept))),
             tolerance=1e-12 if firth else max(1e-10, 1e-13 * rows),
+            reuse_below=0.02 * rows * reuse,
+            fall=200,
+            information=Cholesky(guess).repeated(sets) if reuse and guess is not None else None,
             limit=500 if firth else 100,
         )
         with np.errstate(all="ignore"):
             point = model(optimum.estimate)
             information = point.information(ALL)
             inverse = np.linalg.inv(information)
-        # At a finite maximum the last step is tiny; under separation it still moves η by about 1.
-        runaway = family.discrete & (np.abs(combine(optimum.step, basis.z)).max(axis=-1) > 0.1)
+            step = apply(inverse, point.score) if reuse else optimum.step
+            # At a finite maximum the last step is tiny; under separation it moves η by about 1.
+            runaway = family.discrete & (np.abs(combine(step, basis.z)).max(axis=-1) > 0.1)
+        theta = optimum.estimate + step if reuse else optimum.estimate
         condition = np.abs(inverse.trace(axis1=1, axis2=2) * information.trace(axis1=1, axis2=2))
-        sound = runaway | (optimum.converged & (condition < 1e13) & np.isfinite(point.value))
+        sound = optimum.converged & (condition < 1e13) & np.isfinite(point.value)
+        sound = sound & ~runaway if known else sound | runaway
     except np.linalg.LinAlgError:
         sound = np.zeros(1, bool)
     if not sound.all():
@@ -135,20 +169,23 @@ def estimate(
             )
         alone = (problem.take(sets=slice(i, i + 1)) for i in range(sets))
         return Estimates.join([estimate(one, firth=firth, robust=robust) for one in alone])
-
     residual_df = (problem.y.sum() if family is COX else rows) - len(basis.kept)
     pearson, covariance = np.ones(sets), inverse / unit
-    if isinstance(model, GLM):
-        pearson, covariance = _covariance(model, optimum.estimate, inverse, unit, robust)
+    if isinstance(model, GLM) and (robust or family is not BINOMIAL):
+        pearson, covariance = _covariance(model, theta, inverse, unit, robust)
     coefficients = np.full((sets, terms), np.nan)
-    coefficients[:, basis.kept] = optimum.estimate @ basis.to_coefficients.T
+    coefficients[:, basis.kept] = theta @ basis.to_coefficients.T
     coefficients[:, :1] += level
     full = np.full((sets, terms, terms), np.nan)
     full[:, basis.kept[:, None], basis.kept] = (
         basis.to_coefficients @ covariance @ basis.to_coefficients.T
     )
     separating = np.zeros((sets, terms), bool)
-    separating[:, basis.kept] = runaway[:, None] & _dominant(optimum.step, basis)
+    separating[:, basis.kept] = runaway[:, None] & _dominant(step, basis)
+    if not runaway.any():
+        lead.coefficients = coefficients.mean(axis=0)
+        if len(basis.kept) == terms:
+            lead.basis, lead.information = basis._replace(z=theta), information.mean(axis=0)[None]
     deviance = 2 * (_saturated(problem) - point.value * unit)
     null = _total_squares(problem, basis.intercept) if family is GAUSSIAN else np.nan
     counts = np.full(sets, rows), np.full(sets, residual_df)

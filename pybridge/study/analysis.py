@@ -15,6 +15,7 @@ from pybridge.data.table import Table
 from pybridge.errors import Notice, PybridgeError, distinct
 from pybridge.mnar.adjustment import adjust
 from pybridge.mnar.curves import Curve
+from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.shifts import incomplete_predictors, usual_columns
 from pybridge.parallel import Progress, Workers, engaged, settle_seed, silent
 from pybridge.results import recorded
@@ -119,7 +120,8 @@ def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
     ]
     try:
         fit = final.fit if final.fit.pooled else question.fit(imputed, final.selected)
-        wanted = dict.fromkeys([*(name for name in usual if name in outcomes), *predictors])
+        wanted: dict[str, object] = {name: None for name in usual if name in outcomes}
+        wanted |= {name: usual_grid(table[name])[::2] for name in predictors}
         found = adjust(fit, wanted, workers=workers, progress=progress)
     except PybridgeError as error:
         return _noted(study, [Notice(f"The sensitivity analysis could not be run. {error}")])

@@ -86,7 +86,12 @@ def test_screens():
 def test_awkward_inputs(name):
     data = case(name)
     assert (
-        len(agreeing(pb.analyze(data, data.columns[0], keep=data.columns[-1:], m=10, seed=1))) >= 4
+        len(
+            agreeing(
+                pb.analyze(data, data.columns[0], keep=data.columns[-1:], m=10, seed=1, bootstrap=0)
+            )
+        )
+        >= 4
     )
 
 
@@ -101,7 +106,9 @@ def test_awkward_inputs(name):
     ids=["binary", "count", "continuous", "survival"],
 )
 def test_whole_studies(data, outcome):
-    assert {"stats", "naniar", "mice"} <= agreeing(pb.analyze(data, outcome, m=10, seed=1))
+    assert {"stats", "naniar", "mice"} <= agreeing(
+        pb.analyze(data, outcome, m=10, seed=1, bootstrap=0)
+    )
 
 
 def test_support():
@@ -114,6 +121,7 @@ def test_support():
         m=8,
         iterations=5,
         seed=1,
+        bootstrap=0,
     )
     assert {"stats", "naniar", "base", "mice"} <= agreeing(study)
 

@@ -174,7 +174,12 @@ def test_a_mids_keeps_awkward_names_levels_and_carried_columns(tmp_path):
 
 def test_the_exported_folder_reproduces_the_r_column_without_python(tmp_path):
     study = pb.analyze(
-        cohort(200).rename(columns={"age": '"); q("'}), "died", m=6, iterations=3, seed=1
+        cohort(200).rename(columns={"age": '"); q("'}),
+        "died",
+        m=6,
+        iterations=3,
+        seed=1,
+        bootstrap=0,
     )
     check = pb.check_r(study)
     check.export(tmp_path / "check")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pybridge.imputation.methods.posterior import draw_near_mode, level_counts
@@ -21,5 +23,5 @@ def logreg(visit: Visit) -> Array:
 def draw_logistic(visit: Visit) -> Array:
     counts, start = level_counts(visit), np.zeros(len(visit.step.terms))
     start[0] = np.log(counts[1] / counts[0])
-    likelihood = GLM(visit.x_single(), visit.codes(), BINOMIAL, visit.step.weights)
-    return draw_near_mode(visit, likelihood, visit.prior(), start)
+    model = partial(GLM, family=BINOMIAL, weights=visit.step.weights)
+    return draw_near_mode(visit, model, visit.prior(), start)

@@ -18,6 +18,10 @@ def polr(visit: Visit) -> Array:
     start[:cuts] = np.log(below / (counts.sum() - below))
     prior = np.zeros((len(start), len(start)))
     prior[cuts:, cuts:] = visit.prior()[1:, 1:]
-    likelihood = Ordinal(visit.x_single()[:, 1:], visit.codes(), len(counts), visit.step.weights)
-    theta = draw_near_mode(visit, likelihood, prior, start)
+    theta = draw_near_mode(
+        visit,
+        lambda x, codes: Ordinal(x[:, 1:], codes, len(counts), visit.step.weights),
+        prior,
+        start,
+    )
     return draw_levels(visit, Ordinal.probabilities(theta, visit.x_missing[:, 1:]))

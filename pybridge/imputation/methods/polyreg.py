@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pybridge.imputation.methods.posterior import draw_levels, draw_near_mode, level_counts
@@ -19,6 +21,6 @@ def polyreg(visit: Visit) -> Array:
     # The prior is on each level's departure from the mean level, so the reference does not matter.
     if "joint prior" not in visit.memory:
         visit.memory["joint prior"] = np.kron(2 * (np.eye(others) - 1 / len(counts)), visit.prior())
-    likelihood = Multinomial(visit.x_single(), visit.codes(), len(counts), visit.step.weights)
-    theta = draw_near_mode(visit, likelihood, visit.memory["joint prior"], start.ravel())
+    model = partial(Multinomial, levels=len(counts), weights=visit.step.weights)
+    theta = draw_near_mode(visit, model, visit.memory["joint prior"], start.ravel())
     return draw_levels(visit, Multinomial.evaluate(theta, visit.x_missing)[0])

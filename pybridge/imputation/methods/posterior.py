@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from pybridge.errors import ModelError
 from pybridge.imputation.visit import Visit
 from pybridge.numerics.linalg import Array, Cholesky, apply
-from pybridge.numerics.newton import Likelihood, maximise, with_prior
+from pybridge.numerics.newton import ALL, Likelihood, Optimum, maximise, with_prior
+
+Model = Callable[[Array, Array], Likelihood]
+"""From predictors and codes."""
 
 
 class LinearDraw(NamedTuple):
@@ -44,24 +48,33 @@ def draw_linear(visit: Visit) -> LinearDraw:
     return LinearDraw(both[0], both[1], sigma)
 
 
-def draw_near_mode(visit: Visit, likelihood: Likelihood, prior: Array, start: Array) -> Array:
+def draw_near_mode(visit: Visit, model: Model, prior: Array, start: Array) -> Array:
     """θ* ~ N(mode, information⁻¹). The search starts at the last sweep's mode.
 
-    A sweep barely changes the information, so it may serve up to three. The last sweep, whose
+    A sweep barely changes the information, so it may serve up to five. The last sweep, whose
     draws are kept, always has its own.
     """
-    rows = len(visit.step.rows)
-    fresh = visit.chains.sweeps_left % 3 == 0
-    only_sweep = "mode" not in visit.memory and not visit.chains.sweeps_left
-    optimum = maximise(
-        # The ridge outweighs single-precision rounding, and nothing else.
-        with_prior(likelihood, prior + 1e-6 * rows * np.eye(len(prior))),
-        visit.memory.get("mode", np.tile(start, (visit.chains.count, 1))),
-        # A small part of the sampling variance, before a last step that removes most of it.
-        tolerance=0.2 + 0.005 * len(prior),
-        reuse_below=0 if only_sweep else max(0.05 * rows, 0.5 * len(prior)),
-        information=None if fresh else visit.memory.get("information"),
-    )
+    rows, memory, chains = len(visit.step.rows), visit.memory, visit.chains
+    x, codes = visit.x_single(), visit.codes()
+    only_sweep = "mode" not in memory and not chains.sweeps_left
+
+    def climb(sets: slice, start: Array, information: Cholesky | None) -> Optimum:
+        return maximise(
+            # The ridge outweighs single-precision rounding, and nothing else.
+            with_prior(model(x[sets], codes[sets]), prior + 1e-6 * rows * np.eye(len(prior))),
+            start,
+            # A small part of the sampling variance, before a last step that removes most of it.
+            tolerance=0.2 + 0.005 * len(prior),
+            reuse_below=0 if only_sweep else max(0.05 * rows, 0.5 * len(prior)),
+            information=information,
+        )
+
+    if "mode" not in memory:  # The first chain finds the way for all.
+        first = climb(slice(1), start[None], None)
+        memory["mode"] = np.repeat(first.estimate, chains.count, axis=0)
+        memory["information"] = first.information.repeated(chains.count)
+    fresh = chains.sweeps_left % 5 == 0
+    optimum = climb(ALL, memory["mode"], None if fresh else memory.get("information"))
     if not optimum.converged.all():
         raise ModelError(
             f"The imputation model for '{visit.step.column.name}' did not converge. Give it "

@@ -1,0 +1,70 @@
+"""Finding each recipient's nearest donors. Compiled, since in NumPy this is half of a sweep.
+
+Numba takes a third of a second to load, so import this module only when matching begins.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+from numba import njit
+
+from pybridge.numerics.linalg import Array
+
+_DIGIT = 12  # bits: two digits hold all that single precision knows
+_BINS = 1 << _DIGIT
+_TOP = _BINS**2 - 4
+_TIE = 3  # what rounding can put between equal predictions
+
+
+@njit(nogil=True, error_model="numpy")
+def nearest(predicted: Array, donors: Array, wanted: Array, k: int) -> tuple[Array, Array, Array]:
+    """From all predictions (chains, rows), the donors' rows, and the recipients' predictions.
+
+    Returns, flattened over chains: the donors in order of prediction; whether each is tied with
+    the one before; and for each recipient, where in that order its k nearest begin.
+    """
+    chains, n = len(predicted), len(donors)
+    order, tied = np.empty(chains * n, np.int32), np.zeros(chains * n, np.bool_)
+    first = np.empty(wanted.shape, np.intp)
+    keys, spare, ranked = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n, np.int32)
+    for chain in range(chains):
+        values, own = predicted[chain], order[chain * n : (chain + 1) * n]
+        low = high = values[donors[0]]
+        for row in donors:
+            low, high = min(low, values[row]), max(high, values[row])
+        scale = _TOP / max(max(high, 0) - min(low, 0), 1e-6)
+        # A radix sort of the predictions as integers. Afterwards `coarse` has each bin's start.
+        fine, coarse = np.zeros(_BINS + 1, np.uint32), np.zeros(_BINS + 2, np.uint32)
+        for i in range(n):
+            keys[i] = key = int((values[donors[i]] - low) * scale) & (_BINS**2 - 1)
+            fine[(key & (_BINS - 1)) + 1] += 1
+            coarse[(key >> _DIGIT) + 2] += 1
+        for digit in range(_BINS):
+            fine[digit + 1] += fine[digit]
+            coarse[digit + 2] += coarse[digit + 1]
+        for i in range(n):
+            digit = keys[i] & (_BINS - 1)
+            spare[fine[digit]] = i
+            fine[digit] += 1
+        for donor in spare:
+            digit = (keys[donor] >> _DIGIT) + 1
+            ranked[coarse[digit]], own[coarse[digit]] = keys[donor], donor
+            coarse[digit] += 1
+        for i in range(1, n):
+            tied[chain * n + i] = ranked[i] - ranked[i - 1] <= _TIE
+        for i in range(wanted.shape[1]):
+            key = int(min(max((wanted[chain, i] - low) * scale, 0), _TOP)) & (_BINS**2 - 1)
+            # The k nearest begin after j once the key has passed the midpoint of j and j + k.
+            start, stop = max(0, coarse[key >> _DIGIT] - k), min(n - k, coarse[(key >> _DIGIT) + 1])
+            while start < stop:
+                j = (start + stop) >> 1
+                passed = ranked[j] + ranked[j + k] < 2 * key
+                start, stop = j + 1 if passed else start, stop if passed else j
+            first[chain, i] = chain * n + start
+    return order, tied, first
+
+
+with suppress(RuntimeError):  # With nowhere to write, each process compiles it afresh.
+    nearest.enable_caching()
