@@ -23,6 +23,9 @@ Progress = Callable[[str, int, int], None]
 """Called with what is being done, how many parts are finished and how many there are."""
 
 
+_THREADED_ROWS = 20_000
+
+
 def silent(task: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
 
@@ -45,10 +48,9 @@ class Workers:
     count: int = 1
     cluster: Cluster | None = None
 
-    @property
-    def local(self) -> Workers:
-        """For jobs too short to be worth sending anywhere."""
-        return Workers(self.count)
+    def local(self, rows: int) -> Workers:
+        """For fits too short to send anywhere. On few rows, threads only contend for Python."""
+        return Workers(self.count) if rows >= _THREADED_ROWS else ALONE
 
     def map(
         self, function: Callable[[Item], Value], items: Sequence[Item], *, processes: bool = False

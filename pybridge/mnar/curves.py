@@ -55,7 +55,7 @@ class Curve:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows = pd.concat(map(with_contrasts, self.fits), ignore_index=True)
+        rows = with_contrasts(*self.fits)
         points = np.repeat(self.points, len(rows) // len(self.points), axis=0)
         return pd.DataFrame(points, columns=self.deltas).join(rows)
 
@@ -106,7 +106,7 @@ def trace(
     outcome = sample.regression.formula.response[0]
     if under_mar.family == "gaussian" and outcome.label == name and isinstance(shift, Shift):
         fits = _if_quadratic(points, at)
-    for fit in () if fits else workers.local.map(at, list(points)):
+    for fit in () if fits else workers.local(len(sample.rows)).map(at, list(points)):
         fits.append(fit)
         progress(task, len(fits), len(points))
     own = (

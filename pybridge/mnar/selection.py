@@ -14,6 +14,7 @@ from pybridge.errors import DataError, ModelError, Notice, distinct, listed
 from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.grids import as_grid, log_odds_ratios, refined
 from pybridge.mnar.tipping import Scale, Tipping, nearest_root
+from pybridge.models.arms import with_contrasts
 from pybridge.models.fitting import fit_sample
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
@@ -47,7 +48,7 @@ class SelectionModel(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows = pd.concat([fit.tidy() for fit in self.fits], ignore_index=True)
+        rows = with_contrasts(*self.fits)
         return pd.DataFrame({"gamma": np.repeat(self.grid, len(self.fit.terms))}).join(rows)
 
     def along(self, term: str) -> pd.DataFrame:
@@ -143,7 +144,7 @@ def selection_model(
     with engaged(workers) as crew:
         under_mar = fit_sample(sample)
         progress("Fitting the selection model", 0, len(draws))
-        paths = list(crew.map(lambda draw: _path(sample, index, draw, grid), draws))
+        paths = list(crew.local(len(y)).map(lambda draw: _path(sample, index, draw, grid), draws))
     estimates, covariances = (np.stack(part, axis=1) for part in zip(*paths, strict=True))
     reached = np.isfinite(estimates).any(axis=2).all(axis=1)
     if not reached[np.isin(grid, asked)].any():

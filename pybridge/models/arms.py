@@ -66,9 +66,10 @@ def arm_contrasts(fit: Fit, arm: str) -> dict[str, Array]:
     return contrasts
 
 
-def with_contrasts(fit: Fit) -> pd.DataFrame:
-    """The fit's table, followed by those of the differences that `by_arm` added."""
-    return pd.concat([part.tidy() for part in (fit, *fit.additions)], ignore_index=True)
+def with_contrasts(*fits: Fit) -> pd.DataFrame:
+    """Each fit's table, followed by that of the differences which `by_arm` added."""
+    parts = [p.inference() for fit in fits for p in (fit, *fit.additions) if isinstance(p, Fit)]
+    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 def at_last_visit(fit: Fit) -> tuple[str, ...]:

@@ -112,6 +112,10 @@ class Fit(Result):
 
     def tidy(self, *, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
         """Wald inference. `exponentiate` turns the estimate and interval into ratios."""
+        return pd.DataFrame(self.inference(exponentiate, level))
+
+    def inference(self, exponentiate: bool = False, level: float = 0.95) -> dict[str, Any]:
+        """The columns of `tidy`."""
         if not 0 < level < 1:
             raise DataError(f"The confidence level lies between 0 and 1, not at {level}.")
         both, scale = self.combined, np.exp if exponentiate else np.asarray
@@ -130,7 +134,7 @@ class Fit(Result):
                 "conf_high": scale(both.estimate + margin),
             }
         pooled = {"riv": both.riv, "fmi": both.fmi, "mc_error": both.mc_error}
-        return pd.DataFrame(columns | (pooled if self.pooled else {}))
+        return columns | (pooled if self.pooled else {})
 
     def test(self, terms: str | Iterable[str], *, method: str = "D1") -> Test:
         """Test that these terms of the formula, or single coefficients, are all zero.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.numerics.linalg import Array
+from pybridge.numerics.linalg import Array, gram
 
 SINGULAR = 1e-9  # a residual variance, of a standardised column given the others
 _BLOCK = 1 << 20  # elements in one stack of per-row matrices
@@ -97,7 +97,7 @@ class Incomplete:
 def moments_of(values: Array) -> tuple[Array, Array]:
     """Of nearly centred values (B, p, n): the means (B, p, 1), and the scatter about them."""
     mean = values.mean(axis=-1, keepdims=True)
-    return mean, values @ values.mT - values.shape[-1] * mean * mean.mT
+    return mean, gram(values) - values.shape[-1] * mean * mean.mT
 
 
 def _inverse_root(stack: Array) -> Array:

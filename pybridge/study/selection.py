@@ -102,7 +102,7 @@ def select(
         if pooled or weights
         else _LikelihoodRatio(source, question)
     )
-    singly = workers.local.map(partial(tests.adding, ()), question.candidates)
+    singly = workers.local(source.table.rows).map(partial(tests.adding, ()), question.candidates)
     alone = dict(zip(question.candidates, singly, strict=True))
     screened, fates = _screen(source, question, alone)
     path: list[tuple[str, str, FTest]] = []
