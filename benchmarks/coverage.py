@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals on data missing at random with known truth.
+"""Coverage of 95% intervals on incomplete data with known truth.
 
 python -m benchmarks.coverage [--replicates 2000]
 """
@@ -12,6 +12,7 @@ from scipy import special
 
 import pybridge as pb
 from benchmarks.make_trial import TRUTH, trial
+from benchmarks.not_at_random import NOT_AT_RANDOM
 
 ROWS = 400
 
@@ -114,8 +115,12 @@ def after_dropout(scenario, seed, m):
 
 
 def replicate(scenario, seed, m):
-    fit, truth = (after_dropout if scenario in DROPOUT else after_imputing)(scenario, seed, m)
-    return fit.tidy().merge(pd.Series(truth, name="truth").rename_axis("term").reset_index())
+    if scenario in NOT_AT_RANDOM:
+        table, truth = NOT_AT_RANDOM[scenario](np.random.default_rng([2025, seed]), ROWS, m)
+    else:
+        fit, truth = (after_dropout if scenario in DROPOUT else after_imputing)(scenario, seed, m)
+        table = fit.tidy()
+    return table.merge(pd.Series(truth, name="truth").rename_axis("term").reset_index())
 
 
 def coverage(scenario, replicates, m=20, workers=-1):
@@ -132,7 +137,7 @@ def coverage(scenario, replicates, m=20, workers=-1):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=2000)
-    parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, *DROPOUT])
+    parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, *DROPOUT, *NOT_AT_RANDOM])
     arguments = parser.parse_args()
     for name in arguments.scenarios:
         print(f"{name}\n{coverage(name, arguments.replicates).round(3)}", flush=True)

@@ -63,3 +63,80 @@ time_repeated <- function(path, model) {
     glmer = lme4::glmer(high ~ arm * visit + age + (1 | id), data, binomial)
   ))
 }
+
+time_other <- function(path, job) {
+  data <- read.csv(path, stringsAsFactors = TRUE, na.strings = "")
+  formula <- y ~ x0 + x3 + x6
+  x <- cbind(1, scale(data[c("x0", "x3", "x6")]))
+  seen <- !is.na(data$y)
+  selection <- function(theta, gamma) {
+    risk <- plogis(drop(x %*% theta[1:4]))
+    odds <- drop(x %*% theta[5:8])
+    kept <- dbinom(data$y, 1, risk) * plogis(-odds - gamma * data$y)
+    -sum(log(ifelse(seen, kept, risk * plogis(odds + gamma) + (1 - risk) * plogis(odds))))
+  }
+  seconds(function() suppressWarnings(switch(job,
+    read.csv = read.csv(path, stringsAsFactors = TRUE, na.strings = ""),
+    md.pattern = mice::md.pattern(data, plot = FALSE),
+    `glm + sandwich` = {
+      data$w <- 1 / fitted(glm(!is.na(y) ~ x0 + x3 + x6, binomial, data))
+      sandwich::vcovHC(glm(y ~ x0 + x3 + x6, quasibinomial, data, weights = w))
+    },
+    `glm + rms` = {
+      fit <- glm(formula, binomial, data)
+      list(rstandard(fit), cooks.distance(fit), rms::vif(fit), rms::val.prob(fitted(fit), fit$y, pl = FALSE))
+    },
+    optim = lapply(seq(-3, 3, by = 0.3), function(g) optim(numeric(8), selection, gamma = g, method = "BFGS", hessian = TRUE)),
+    ampute = mice::ampute(data[c("x0", "x3", "x6")], 0.3, c(0, 1, 1))
+  )), warm = job != "optim")
+}
+
+time_trial <- function(path, job) {
+  data <- transform(read.csv(path, stringsAsFactors = TRUE), week = factor(visit), id = factor(id))
+  data$yp <- c(NA, head(data$score, -1))
+  data$pattern <- factor(ave(!is.na(data$score), data$id, FUN = all))
+  fit <- function(formula = score ~ arm * visit + us(week | id)) mmrm::mmrm(formula, data)
+  found <- seconds(function() switch(job,
+    `reshape + mice` = {
+      wide <- reshape(data[c("id", "arm", "age", "visit", "score")], v.names = "score", timevar = "visit", direction = "wide")
+      mice::mice(wide[-1], 20, "norm", maxit = 10, printFlag = FALSE)
+    },
+    `glm + geeglm` = {
+      risk <- data$visit > 0 & !is.na(data$yp)
+      chance <- replace(rep(1, nrow(data)), risk, fitted(glm(!is.na(score) ~ week + arm + yp, binomial, data[risk, ])))
+      data$w <- 1 / ave(chance, data$id, FUN = cumprod)
+      geepack::geeglm(score ~ arm * visit, data = data[!is.na(data$score), ], id = id, weights = w)
+    },
+    `one mmrm` = fit(score ~ arm * visit * pattern + us(week | id)),
+    `21 mmrm fits` = fit()
+  ))
+  list(seconds = found$seconds * if (job == "21 mmrm fits") 21 else 1)
+}
+
+# One resample of SUPPORT: impute, screen alone and for collinearity, eliminate by pooled Wald
+# tests, and measure the model in the resample and in the original.
+time_resamples <- function(path, resamples, m, sweeps) {
+  data <- typed(path)
+  original <- mice::complete(mice::mice(data, 1, maxit = 1, printFlag = FALSE))
+  candidates <- setdiff(names(data), c("poor", "aps", "sps", "hday"))
+  seconds(warm = FALSE, function() suppressWarnings(for (b in seq_len(resamples)) {
+    sets <- mice::complete(mice::mice(data[sample(nrow(data), replace = TRUE), ], m, maxit = sweeps, printFlag = FALSE), "all")
+    fits <- function(terms) lapply(sets, function(one) glm(reformulate(terms, "poor"), binomial, one))
+    p_values <- function(terms) {
+      found <- fits(terms)
+      owner <- attr(model.matrix(found[[1]]), "assign")
+      estimates <- sapply(found, coef)
+      total <- Reduce(`+`, lapply(found, vcov)) / m + (1 + 1 / m) * cov(t(estimates))
+      wald <- function(own) pchisq(rowMeans(estimates)[own] %*% solve(total[own, own], rowMeans(estimates)[own]), sum(own), lower.tail = FALSE)
+      setNames(vapply(seq_along(terms), function(j) wald(owner == j), 0), terms)
+    }
+    alone <- sort(unlist(lapply(candidates, p_values)))
+    near <- abs(cor(data.matrix(sets[[1]][names(alone)]), method = "spearman")) > 0.4
+    model <- Reduce(function(kept, name) if (any(near[name, kept])) kept else c(kept, name), names(alone)[alone <= 0.2], character())
+    while (max(p <- p_values(model)) > 0.05) model <- model[-which.max(p)]
+    for (fit in fits(model)) {
+      rms::val.prob(fitted(fit), fit$y, pl = FALSE)
+      rms::val.prob(predict(fit, original, type = "response"), original$poor == 1, pl = FALSE)
+    }
+  }))
+}

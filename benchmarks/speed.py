@@ -9,38 +9,31 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pybridge as pb
-from benchmarks.make_cohort import cohort
 from benchmarks.make_trial import trial
+from benchmarks.peers import (
+    PEERS,
+    SUPPORT,
+    SUPPORT_ROLES,
+    SWEEPS,
+    M,
+    command,
+    in_turns,
+    once,
+    pystatistics_mice,
+    timed,
+    workload,
+)
 from pybridge.rbridge.session import Session
 
-PEERS = Path(__file__).with_name("peers.R").resolve()
-SUPPORT = Path(__file__).resolve().parents[2] / "shared/data/support_icu60.csv"
-WORKLOADS = [(300, 12, "mixed"), (10_000, 30, "continuous"), (10_000, 30, "mixed")]
-M, SWEEPS = 20, 10
-
-
-def timed(job, repeats=3):
-    """The median, after a first run that loads the code."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[1:] or times))
-
-
-def command(*arguments):
-    line = [sys.executable, "-m", "pybridge", *map(str, arguments)]
-    return lambda: subprocess.run(line, check=True, capture_output=True)
+SIZES = [(300, 12), (10_000, 30)]
+TRIAL = "score ~ arm * visit"
 
 
 class Bench:
@@ -48,9 +41,7 @@ class Bench:
         self.session, self.folder, self.seed = session, Path(folder), seed
 
     def workload(self, rows, columns, kind):
-        data = cohort(rows, columns, kind, self.seed)
-        ordinal = [name for name in data if name.startswith("o")]
-        data = data.astype(dict.fromkeys(ordinal, pd.CategoricalDtype(ordered=True)))
+        data = workload(rows, columns, kind, self.seed)
         return data, self.saved(data), f"{rows:,} x {columns} {kind}"
 
     def saved(self, data):
@@ -61,33 +52,15 @@ class Bench:
         return self.session.call(PEERS, function, arguments)["seconds"][0] or np.nan
 
     def imputation(self):
-        from pystatistics.mice import MICEDesign, mice
-
-        for shape in WORKLOADS:
+        for shape in [(300, 12, "mixed"), (10_000, 30, "continuous"), (10_000, 30, "mixed")]:
             data, path, label = self.workload(*shape)
-            small = len(data) < 1000
-            job = f"Impute {label}, m = {M}"
+            small, job = len(data) < 1000, f"Impute {label}"
             run = partial(pb.impute, data, m=M, iterations=SWEEPS, seed=1)
-            # Taking turns keeps a drift in the machine's speed out of the ratio.
-            turns = [[timed(partial(run, workers=w), 0) for w in (1, 2)] for _ in range(6)]
-            one, two = np.median(turns[1:], axis=0)
-            codes = data.apply(
-                lambda c: (
-                    c if c.dtype == float else c.astype("category").cat.codes.replace(-1, np.nan)
-                )
+            one, two, peer = in_turns(
+                *(partial(once, partial(run, workers=workers)) for workers in (1, 2)),
+                pystatistics_mice(data, M if small else 1, SWEEPS),
             )
-            kinds = {"n": "categorical", "o": "ordered"}
-            kinds = [
-                kinds.get(c[0], "binary" if data[c].nunique() == 2 else "numeric") for c in data
-            ]
-            design, m = (
-                MICEDesign.from_array(codes.to_numpy(float), column_kinds=kinds),
-                M if small else 1,
-            )
-            peer = timed(
-                lambda d=design, m=m: mice(d, seed=1, n_imputations=m, max_iter=SWEEPS), int(small)
-            )
-            yield job, one, "pystatistics" + " (1 chain)" * (m == 1), peer * M / m
+            yield job, one, "pystatistics" + " (1 chain)" * (not small), peer
             m, sweeps = (5, SWEEPS) if small else (1, 3)
             peer = self.r("time_mice", path=path, m=m, sweeps=sweeps) * M * SWEEPS / (m * sweeps)
             yield job, one, f"mice ({m * sweeps} sweeps)", peer
@@ -96,17 +69,26 @@ class Bench:
                 assert all(np.array_equal(runs[0][name], runs[1][name]) for name in runs[0])
                 yield f"{job}, two workers", two, "one worker (same result)", one
 
+    def shapes(self):
+        kinds = [(2000, 15, "factors"), (5000, 30, "half missing"), (5000, 30, "monotone")]
+        for shape in [*kinds, (2000, 200, "continuous")]:
+            data, _, label = self.workload(*shape)
+            ours = partial(once, partial(pb.impute, data, m=M, iterations=SWEEPS, workers=1))
+            ours, peer = in_turns(ours, pystatistics_mice(data, 1, 3), turns=1)
+            yield f"Impute {label}", ours, "pystatistics (3 sweeps)", peer
+
     def little(self):
         from pystatistics.mvnmle import little_mcar_test
 
-        for rows, columns in [(300, 12), (10_000, 30)]:
+        for rows, columns in SIZES:
             data, path, label = self.workload(rows, columns, "continuous")
-            job, ours = f"Little's test, {label}", timed(lambda d=data: pb.mcar_test(d))
-            yield job, ours, "pystatistics", timed(lambda d=data: little_mcar_test(d.to_numpy()), 1)
+            job, peer = f"Little's test, {label}", partial(little_mcar_test, data.to_numpy())
+            ours, peer = in_turns(partial(timed, partial(pb.mcar_test, data)), partial(once, peer))
+            yield job, ours, "pystatistics", peer
             yield job, ours, "naniar", self.r("time_little", path=path)
 
     def normal(self):
-        for rows, columns in [(300, 12), (10_000, 30)]:
+        for rows, columns in SIZES:
             data, path, label = self.workload(rows, columns, "continuous")
             yield (
                 f"EM, {label}",
@@ -125,7 +107,7 @@ class Bench:
             )
 
     def models(self):
-        for rows, columns in [(300, 12), (10_000, 30)]:
+        for rows, columns in SIZES:
             data, path, label = self.workload(rows, columns, "mixed")
             terms = " + ".join(name for name in data.columns[1:] if not name.startswith("o"))
             formula = "y ~ x0 + x3 + x6"
@@ -144,13 +126,80 @@ class Bench:
             pb.write_mids(imputed, path := str(self.folder / "mids.rds"))
             for model, outcome in [("logistic", "y"), ("Cox", "Surv(time, status)")]:
                 formula = f"{outcome} ~ {terms}"
-                ours = timed(lambda i=imputed, f=formula: pb.fit(f, i).tidy())
-                yield (
-                    f"Fit and pool {model}, {label}",
-                    ours,
-                    "with + pool",
-                    self.r("time_pool", path=path, formula=formula),
+                ours, peer = in_turns(
+                    partial(timed, lambda i=imputed, f=formula: pb.fit(f, i).tidy()),
+                    partial(self.r, "time_pool", path=path, formula=formula),
+                    turns=2,
                 )
+                yield f"Fit and pool {model}, {label}", ours, "with + pool", peer
+
+    def others(self):
+        """What has no peer in Python, against a plain R script."""
+        for rows, columns in SIZES:
+            data, path, label = self.workload(rows, columns, "mixed")
+            formula, seen = "y ~ x0 + x3 + x6", data.dropna(subset="y")
+            jobs = {
+                "Read a CSV file": (partial(pb.read, path), "read.csv"),
+                "Patterns": (partial(pb.patterns, data), "md.pattern"),
+                "Weighting": (partial(pb.ipw, formula, data), "glm + sandwich"),
+                "Fit and its checks": (
+                    lambda d=seen, f=formula: pb.fit(f, d).checks(),
+                    "glm + rms",
+                ),
+                "Selection model": (partial(pb.selection_model, formula, data), "optim"),
+                "Delete values": (partial(pb.ampute, data[["x0", "x3", "x6"]], "x0"), "ampute"),
+            }
+            for name, (job, peer) in jobs.items():
+                yield (
+                    f"{name}, {label}",
+                    timed(job),
+                    peer,
+                    self.r("time_other", path=path, job=peer),
+                )
+        for subjects in (300, 5000):
+            path = self.saved(data := trial(subjects, 4, self.seed).drop(columns="high"))
+            long, mmrm = {"id": "id", "time": "visit"}, {"model": pb.MMRM("id", "visit")}
+            arms = {"arm": "arm", "reference": "placebo"}
+            jobs = {
+                "Impute long data": (
+                    partial(pb.impute, data, **long, iterations=SWEEPS, workers=1),
+                    "reshape + mice",
+                ),
+                "Weighted GEE": (
+                    partial(pb.ipw, TRIAL, data, model=pb.GEE(**long)),
+                    "glm + geeglm",
+                ),
+                "Pattern mixture": (partial(pb.pattern_mixture, TRIAL, data, **mmrm), "one mmrm"),
+                "Jump to reference, m = 20": (
+                    partial(pb.reference_based, TRIAL, data, **mmrm, **arms, m=M),
+                    "21 mmrm fits",
+                ),
+            }
+            for name, (job, peer) in jobs.items():
+                theirs = self.r("time_trial", path=path, job=peer)
+                yield f"{name}, {subjects:,} subjects", timed(job), peer, theirs
+
+    def grids(self):
+        """A 21-point grid against one imputation and pooled fit: the ratio must stay above 0.33."""
+        for rows, columns in SIZES:
+            for kind in ("continuous", "mixed"):
+                data, _, label = self.workload(rows, columns, kind)
+                formula, options = "y ~ x0 + x1 + x3 + x4", {"m": M, "seed": 1, "workers": 1}
+                alone = data[["y", "x0", "x3", "x6"]]
+                for name, text, part in (
+                    (label, formula, data),
+                    (f"{label}, y alone missing", "y ~ .", alone),
+                ):
+                    ours, single = in_turns(
+                        partial(
+                            once, lambda f=text, d=part, o=options: pb.sensitivity(f, d, **o).tidy()
+                        ),
+                        partial(
+                            once,
+                            lambda f=text, d=part, o=options: pb.fit(f, pb.impute(d, **o)).tidy(),
+                        ),
+                    )
+                    yield f"21 deltas, {name}", ours, "our own impute + fit", single
 
     def repeated(self):
         models = {
@@ -211,34 +260,46 @@ class Bench:
     def support(self):
         if not SUPPORT.exists():
             return
-        data = pb.read(SUPPORT).drop(columns=["sno", "hospdead"])
-        imputed = pb.analyze(
-            data, "poor", auxiliary=["aps", "sps", "hday"], seed=self.seed
-        ).imputations
+        data = pb.read(SUPPORT)
+        study = pb.analyze(data, **SUPPORT_ROLES, bootstrap=0, seed=self.seed)
         roles = "--outcome", "poor", "--exclude", "sno,hospdead", "--auxiliary", "aps,sps,hday"
-        ours = timed(
-            command("analyze", SUPPORT, *roles, "--seed", self.seed, "-o", self.folder / "r.html")
+        run = partial(
+            command, "analyze", SUPPORT, *roles, "--seed", self.seed, "-o", self.folder / "r.html"
         )
-        peer = (
-            self.r("time_mice", path=self.saved(data), m=5, sweeps=imputed.iterations)
-            * imputed.m
-            / 5
+        path, m = self.saved(data.drop(columns=SUPPORT_ROLES["exclude"])), study.imputations.m
+        resample = (
+            self.r(
+                "time_resamples", path=path, resamples=3, m=5, sweeps=study.imputations.iterations
+            )
+            / 3
+        )
+        main = self.r("time_mice", path=path, m=5, sweeps=study.imputations.iterations) * m / 5
+        job = f"`pybridge analyze` on SUPPORT, m = {m}, two cores"
+        yield f"{job}, no bootstrap", timed(run("--bootstrap", 0)), "mice alone (5 chains)", main
+        yield (
+            f"{job}, 200 resamples",
+            once(run()),
+            "mice + rms (3 resamples)",
+            main + 200 * resample,
         )
         yield (
-            f"`pybridge analyze` on SUPPORT with its report, m = {imputed.m}, two cores",
-            ours,
-            "mice alone (5 chains)",
-            peer,
+            "`pybridge demo`, two cores",
+            timed(command("demo", "-o", self.folder / "r.html"), 1),
+            "none",
+            np.nan,
         )
 
 
 GROUPS = (
     "imputation",
+    "shapes",
     "little",
     "normal",
     "models",
     "repeated",
     "longitudinal_isni",
+    "others",
+    "grids",
     "commands",
     "support",
 )

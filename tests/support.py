@@ -36,6 +36,17 @@ def table(result):
     return result.tidy().set_index("term")
 
 
+def agreeing(result):
+    """The checks that ran, after asserting that all of them agree."""
+    rows = pb.check_r(result).tidy()
+    rows = rows[(rows["reference"] != "isni") | (rows["verdict"] != "not_run")]
+    assert (
+        rows.loc[rows["verdict"] != "agree", ["quantity", "native", "r", "note"]].to_dict("records")
+        == []
+    )
+    return set(rows["reference"])
+
+
 def expit(x):
     return 1 / (1 + np.exp(-x))
 

@@ -33,6 +33,8 @@ def test_analyze_as_json_equals_python(command):
         4,
         "--seed",
         1,
+        "--bootstrap",
+        0,
         "--json",
         "-o",
         "r.html",
@@ -51,13 +53,37 @@ def test_analyze_as_json_equals_python(command):
 
 
 def test_demo(command):
-    assert "Synthetic" in command("demo").stdout and Path("pybridge-demo.html").exists()
+    assert "200 resamples" in command("demo", "--save-trial", "t.csv").stdout
+    assert "Synthetic" in Path("pybridge-demo.html").read_text() and pd.read_csv("t.csv").equals(
+        pb.demo_trial()
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "call"),
     [
         (["patterns"], pb.patterns),
+        (
+            [
+                "sensitivity",
+                "sbp ~ bmi",
+                "--delta",
+                "sbp=-4:4:2",
+                "--delta",
+                "bmi",
+                "--m",
+                2,
+                "--seed",
+                1,
+            ],
+            lambda d: pb.sensitivity(
+                "sbp ~ bmi", d, delta={"sbp": [-4, -2, 0, 2, 4], "bmi": None}, m=2, seed=1
+            ),
+        ),
+        (
+            ["selection-model", "died ~ age", "--gamma", "-1,0,1"],
+            lambda d: pb.selection_model("died ~ age", d, gamma=[-1, 0, 1]),
+        ),
         (["mcar", "--columns", "age,bmi"], lambda d: pb.mcar_test(d, ["age", "bmi"])),
         (["em", "--exclude", "site"], lambda d: pb.em(d, exclude=["site"])),
         (
@@ -218,6 +244,9 @@ def test_under_a_memory_cap_a_large_job_is_refused_with_its_size(tmp_path):
 
 
 def test_help_has_examples_and_needs_no_heavy_import(command):
-    assert all("Example:" in command(name, "--help").stdout for name in cli.commands if name != "r")
+    helps = [command(name, "--help").stdout for name in cli.commands if name != "r"]
+    assert all(
+        part in text for text in helps for part in ("Example:", "--json", "-o,", "--check-r")
+    )
     check = "import sys, pybridge.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
+from benchmarks.make_trial import trial
 from tests.support import cohort, table
 
+TRIAL, VISITS = "score ~ arm * visit", {"model": pb.Mixed("id", "visit"), "arm": "arm"}
 CALLS = {
     "patterns": pb.patterns,
     "mcar_test": pb.mcar_test,
@@ -28,7 +31,19 @@ CALLS = {
     "mixed": lambda data: pb.fit(
         "sbp ~ bmi", data.assign(id=data.index // 4), model=pb.Mixed("id")
     ),
-    "analyze": lambda data: pb.analyze(data, "died", m=3, seed=1, bootstrap=0),
+    "analyze": lambda data: pb.analyze(data, "died", m=3, seed=1, bootstrap=3, workers=1),
+    "sensitivity": lambda data: pb.sensitivity("died ~ age + grade", data, m=2, seed=1),
+    "selection_model": lambda data: pb.selection_model("sbp ~ age", data),
+    "checks": lambda data: pb.fit("died ~ age + site", data).checks(),
+    "validate": lambda data: pb.validate(pb.fit("sbp ~ bmi", data), data, m=2, seed=1),
+    "simulate": lambda data: pb.simulate(
+        "age ~ 1", data, mechanism="mnar", replicates=2, m=2, workers=1
+    ),
+    "reference_based": lambda data: pb.reference_based(
+        TRIAL, trial(), **VISITS, reference="drug", m=2
+    ),
+    "pattern_mixture": lambda data: pb.pattern_mixture(TRIAL, trial(), **VISITS),
+    "joint_model": lambda data: pb.joint_model(TRIAL, trial(), **VISITS),
 }
 
 
@@ -43,7 +58,9 @@ def test_every_result(name, tmp_path):
     assert pickle.loads(pickle.dumps(result)).to_dict() == before and before["format_version"] == 1
     assert len(result.tidy()) and len(result.glance()) == 1
     assert "nan" not in repr(result).split() and "<table" in result._repr_html_()
-    assert "<table" in pb.report(result, tmp_path / "report.html").read_text()
+    page = pb.report(result, tmp_path / "report.html").read_text()
+    assert all(part in page for part in ("<table", "Contents", "Methods", "Results", "Data hash"))
+    assert not re.search(r"\b(nan|(?<!=)None(?! of))\b", re.sub(r"<[^>]*>", " ", page))
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.notices = ()
 

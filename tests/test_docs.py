@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
+from pybridge.cli import cli
 from pybridge.data.functions import FUNCTIONS, LEARNERS
 from tests.support import ROOT
 
@@ -20,7 +22,7 @@ EXAMPLE = re.compile(r"```(console|python)\n(.*?)```", re.DOTALL)
 def test_examples(page, command):
     pb.demo_cohort().to_csv("icu.csv", index=False)
     trial().drop(columns="high").to_csv("trial.csv", index=False)
-    scope = {}
+    scope = {"__name__": "example"}
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(code, scope)
@@ -33,6 +35,20 @@ def test_links_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())
     ]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_lists_every_function_and_command():
+    listed = set(re.findall(r"`([\w-]+)`", (ROOT / "docs/reference.md").read_text()))
+    assert {*pb.__all__, *cli.commands} - listed == {"__version__"}
+
+
+def test_the_example_plan_runs(command):
+    pb.demo_cohort().to_csv("icu.csv", index=False)
+    plan = re.search(r"```toml\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
+    Path("plan.toml").write_text(plan[1])
+    assert (
+        "Multiple imputation" in command("analyze", "--plan", "plan.toml", "--bootstrap", 0).stdout
+    )
 
 
 def test_every_formula_function_is_listed():

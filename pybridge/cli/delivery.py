@@ -150,4 +150,4 @@ def _write_predictions(model: Any, path: str, target: str) -> None:
     from pybridge.data.writing import write_table
 
     new = read_like(path, model.given)
-    write_table(new.join(model.predict(new).add_prefix("predicted_"), rsuffix="_new"), target)
+    write_table(new.assign(**model.predict(new).add_prefix("predicted_")), target)

@@ -108,12 +108,16 @@ class Chains:
         return part.astype(self.precision, copy=False)
 
     def select(self, terms: Array) -> Array:
-        """These terms in every row."""
+        """These terms in every row, in a buffer that the next call overwrites."""
         layout, fixed = self.layout, terms < self.layout.fixed
-        part = np.empty((self.count, len(terms), layout.table.rows), np.float32)
+        part = self._buffer[:, : len(terms)]
         for j, term in enumerate(terms.tolist()):
             part[:, j] = layout.shared[term] if fixed[j] else self.own[:, term - layout.fixed]
         return part
+
+    @cached_property
+    def _buffer(self) -> Array:
+        return np.empty((self.count, self.layout.width, self.layout.table.rows), np.float32)
 
     def predict(self, coefficients: Array) -> Array:
         """(chains, rows), from coefficients of the whole design."""

@@ -111,8 +111,11 @@ class Sensitivity(Result):
             grid = np.unique(table[name])
             few = grid[np.linspace(0, len(grid) - 1, 7 - 2 * len(curve.deltas)).round().astype(int)]
             table = table[table[name].isin([0, *few])]
-        ratios = {name.replace("delta", "odds_times"): np.exp(table[name]) for name in curve.deltas}
-        ratios = {name: ratio.round(10) for name, ratio in ratios.items() if curve.scale.ratio}
+        ratios = {
+            name.replace("delta", "odds_times", 1): np.exp(table[name].clip(upper=700)).round(10)
+            for name in curve.deltas
+            if curve.scale.ratio
+        }
         names = ["term", *curve.deltas, *ratios, "estimate", "conf_low", "conf_high", "p_value"]
         return table.assign(**ratios)[names]
 

@@ -65,7 +65,7 @@ class Scale:
 
     def size(self, departure: float) -> str:
         if self.ratio:
-            return f"{number(np.exp(departure * self.per), 2)} times"
+            return f"{number(np.exp(min(departure * self.per, 700)), 2)} times"
         return f"{number(abs(departure), 2)} {'higher' if departure > 0 else 'lower'}"
 
     def _error(self, found: Tipping) -> str:

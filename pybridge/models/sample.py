@@ -10,7 +10,6 @@ import numpy as np
 
 from pybridge.data.design import Design
 from pybridge.data.expression import Expression, Lookup
-from pybridge.data.formula import Formula
 from pybridge.data.functions import Factor, Terms
 from pybridge.data.table import Source, Table, empty_rows_notice
 from pybridge.errors import DataError, ModelError, Notice, counted, listed
@@ -173,16 +172,6 @@ class Sample:
 
     def problems(self) -> Iterator[Problem]:
         return map(self.problem, self.batches())
-
-    def with_terms(self, formula: Formula) -> Sample:
-        """The same rows under a formula with some of these terms."""
-        regression = Regression(
-            formula, self.regression.family, self.regression.weights, self.regression.event
-        )
-        design = Design(formula, self.design.references)
-        return Sample(
-            self.source, regression, design, self.rows, self.observed_outcome, self.ragged, ()
-        )
 
 
 def _defined(expression: Expression, lookup: Lookup, among: Array) -> Array:

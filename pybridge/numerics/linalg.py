@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 Array = NDArray[Any]
 
 ALIAS_TOLERANCE = 1e-7  # share of a column's length left by the earlier ones; R's glm uses the same
-_SMALL_PRODUCT, _SHORTEST, _LONGEST = 1_000_000, 128, 2048  # multiplications; rows; rows
+_SMALL_PRODUCT, _SHORTEST, _LONGEST = 1_000_000, 448, 2048  # multiplications; rows; rows
 _LONG = 20_000  # elements
 _BLOCK = 1 << 17  # elements: a weighted copy of this size stays in the cache
 
@@ -86,7 +86,18 @@ def upper_factor(matrix: Array) -> Any:
 
 
 def triangle(x: Array) -> Array:
-    """R of the QR decomposition of x', for x of shape (p, n), padded to be square."""
+    """R of the QR decomposition of x', for x of shape (p, n), padded to be square.
+
+    Where no term comes near the span of the others, the Cholesky factor of xx' is that R.
+    """
+    square = gram(x[None])[0]
+    r, failed = dpotrf(square)
+    if (
+        not failed
+        and (np.diagonal(r) ** 2 > 1e-4 * np.diagonal(square)).all()
+        and np.isfinite(r).all()
+    ):
+        return r
     r = np.zeros((len(x), len(x)))
     for block in row_blocks(x.shape[1], len(x) // 4):
         r = upper_factor(np.concatenate([r.T, x[:, block]], axis=1).T)

@@ -66,5 +66,27 @@ def nearest(predicted: Array, donors: Array, wanted: Array, k: int) -> tuple[Arr
     return order, tied, first
 
 
-with suppress(RuntimeError):  # With nowhere to write, each process compiles it afresh.
+@njit(nogil=True, error_model="numpy")
+def among_ties(chosen: Array, tied: Array, weights: Array, uniform: Array) -> Array:
+    """For each donor chosen, one of those tied with it, in proportion to their weights."""
+    edges, run = np.empty(len(tied) + 1, np.int32), np.empty(len(tied), np.int32)
+    total, runs = np.zeros(len(tied) + 1), 0
+    for i in range(len(tied)):
+        edges[runs] = i
+        runs += not tied[i]
+        run[i], total[i + 1] = runs - 1, total[i] + weights[i]
+    edges[runs] = len(tied)
+    found = np.empty_like(chosen)
+    for i in range(len(chosen)):
+        start, stop = edges[run[chosen[i]]], edges[run[chosen[i]] + 1]
+        point = total[start] + uniform[i] * (total[stop] - total[start])
+        while stop - start > 1:
+            middle = (start + stop) >> 1
+            start, stop = (middle, stop) if total[middle] <= point else (start, middle)
+        found[i] = start
+    return found
+
+
+with suppress(RuntimeError):  # With nowhere to write, each process compiles them afresh.
     nearest.enable_caching()
+    among_ties.enable_caching()

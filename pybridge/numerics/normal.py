@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -132,11 +133,13 @@ def em(
     p = data.terms
 
     def step(theta: Array) -> Array:
-        return data.em_step(data.observed[None], theta[None], ridge)[0]
+        with suppress(np.linalg.LinAlgError), np.errstate(invalid="ignore"):
+            return data.em_step(data.observed[None], theta[None], ridge)[0]
+        return np.nan * theta
 
     start = np.vstack([np.zeros(p), np.eye(p)])
     theta, iterations, converged = _fixed_point(step, start, tolerance, limit)
-    return Moments(theta[0], theta[1:], iterations, converged, not _regular(theta))
+    return Moments(theta[0], theta[1:], iterations, converged, not converged and iterations < limit)
 
 
 def _regular(theta: Array) -> bool:
@@ -156,7 +159,7 @@ def _fixed_point(
         image = step(theta)
         change = (image - theta).ravel()
         if not _regular(image):
-            return image, iteration, False
+            return image if np.isfinite(image).all() else theta, iteration, False
         # Relative to the covariance itself, so that a slide towards singularity never looks still.
         relative = np.linalg.solve(image[1:], (image - theta).T)
         if np.abs(change).max() < tolerance and np.abs(relative).max() < 1e3 * tolerance:

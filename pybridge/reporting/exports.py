@@ -56,7 +56,9 @@ def export(result: Result, path: PathLike, *, check: Check | None = None) -> Pat
         folder.mkdir()
         _write_workbook(tables, folder / "tables.xlsx")
         for caption, (header, *rows) in tables.items():
-            frame = pd.DataFrame(rows).reindex(columns=range(len(header))).set_axis(header, axis=1)
+            frame = pd.DataFrame(
+                [row + [""] * (len(header) - len(row)) for row in rows], None, header
+            )
             write_table(frame, folder / f"{_slug(caption)}.csv", encoding="utf-8-sig")
         for number, (name, figure) in enumerate(document.plots.items(), 1):
             for ending in FIGURE_ENDINGS:

@@ -15,6 +15,7 @@ from pybridge.data.declarations import Declarations
 from pybridge.data.fingerprint import fingerprint
 from pybridge.errors import DataError, counted, listed
 from pybridge.files import PathLike, atomic, require_writable, shipped
+from pybridge.limits import SMALLEST_GROUP
 from pybridge.rbridge.checking import Check
 from pybridge.reporting import figures
 from pybridge.reporting.document import CONTENTS, Document
@@ -131,6 +132,7 @@ def _environment() -> Environment:
         "counted": counted,
         "CONTENTS": CONTENTS,
         "MEASURES": MEASURES,
+        "SMALLEST_GROUP": SMALLEST_GROUP,
         "METHODS": METHODS,
     }
     environment.filters |= {

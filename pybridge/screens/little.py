@@ -19,7 +19,7 @@ from pybridge.parallel import one_blas_thread
 from pybridge.results import Result, number, p_text, recorded
 
 _LISTED = 100  # patterns kept by name
-_MISLEADING = 0.1  # the statistic's variance is off by this share
+_MISLEADING = 0.12  # with the statistic's variance this far off, a 5% test leaves 4% to 6%
 _IN_DOUBT = 1e-6, 0.25  # beyond these p-values, any reference gives the same verdict
 _RESAMPLED_CELLS = 100_000
 

@@ -12,7 +12,6 @@ import pandas as pd
 from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted
-from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
 from pybridge.results import Result, recorded, text_table
@@ -153,7 +152,7 @@ def compare_groups(columns: Iterable[Column], complete: Array) -> pd.DataFrame:
 def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
     """(incomplete - complete) / √(mean of the two variances), as in Austin (2009)."""
     groups = [column.values[rows & ~column.missing] for rows in (complete, ~complete)]
-    if min(map(len, groups)) < SMALLEST_GROUP:
+    if min(map(len, groups)) < 2:
         return
     if column.kind == "continuous":
         cases = [("", [g.mean() for g in groups], [g.var(ddof=1) for g in groups])]

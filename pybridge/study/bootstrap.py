@@ -99,6 +99,9 @@ class Resampler:
         random = np.random.default_rng([self.seed, number, 12])
         table = self.table.take(resampled_rows(self.table.rows, self.subject, random)[0])
         table = table.with_columns(c.rechecked() for c in table.columns(table.names))
+        outcome = checkable(self.final).regression.formula.outcomes[-1]
+        if self.table[outcome].modelled and not table[outcome].modelled:
+            return f"'{outcome}' had only one value."
         try:
             stage = self.develop(table, int(random.integers(2**31)))
             fit, original = stage.fit, checkable(self.final).source

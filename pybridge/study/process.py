@@ -40,11 +40,11 @@ def conduct(
     kept = tuple(name for name in settings.keep if name in names)
     question = Question(base, variables, tuple(names), kept, settings.thresholds, settings.stepwise)
     progress("Selecting on complete cases", 0, 1)
-    one = select(table, question)
+    one = select(table, question, workers=workers)
     if settings.family is None and base.family == "poisson":
         if one.fit.sample and overdispersed(maximum_likelihood(one.fit.sample)):
             question = replace(question, base=replace(base, family="quasipoisson"))
-            one = select(table, question)
+            one = select(table, question, workers=workers)
         fact = (
             f"'{response.outcome_label}' looks like a count, so the family is "
             f"{question.base.family}."

@@ -15,14 +15,14 @@ from pybridge.data.expression import Expression
 from pybridge.data.table import Source
 from pybridge.errors import ModelError
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.estimation import maximum_likelihood
 from pybridge.models.fitting import fit_sample
 from pybridge.models.likelihood_ratio import likelihood_ratio
 from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.families import FAMILIES
-from pybridge.numerics.regression import Estimates
+from pybridge.numerics.linalg import Array
+from pybridge.numerics.regression import Estimates, Lead, estimate
 from pybridge.numerics.rubin import FTest
 from pybridge.parallel import ALONE, Workers
 from pybridge.results import Result
@@ -32,6 +32,7 @@ from pybridge.weighting.weighted_fit import fit_weighted
 from pybridge.weighting.weights import Weights
 
 UNTESTABLE = FTest(0.0, 0, 0.0)
+_Adding = Callable[[Sequence[str], Sequence[str]], dict[str, FTest]]
 
 
 @dataclass(frozen=True)
@@ -102,17 +103,21 @@ def select(
         if pooled or weights
         else _LikelihoodRatio(source, question)
     )
-    singly = workers.local(source.table.rows).map(partial(tests.adding, ()), question.candidates)
-    alone = dict(zip(question.candidates, singly, strict=True))
+
+    def adding(model: Sequence[str], names: Sequence[str]) -> dict[str, FTest]:
+        found = workers.local(source.table.rows).map(partial(tests.adding, tuple(model)), names)
+        return dict(zip(names, found, strict=True))
+
+    alone = adding((), question.candidates)
     screened, fates = _screen(source, question, alone)
     path: list[tuple[str, str, FTest]] = []
     if isinstance(tests, _Wald):
         # With too few rows for the full model, there is nowhere to start eliminating from.
         stepwise = question.stepwise or not tests.supports(screened)
-        selected = _eliminate(tests, question, screened, stepwise, path)
+        selected = _eliminate(tests, adding, question, screened, stepwise, path)
     else:
         selected, stepwise = list(question.keep), False
-        while _enter(tests.adding, question, screened, selected, path):
+        while _enter(adding, question, screened, selected, path):
             pass
     fates |= {name: "kept by request" if name in question.keep else "selected" for name in selected}
     fit = tests.fit(selected) if isinstance(tests, _Wald) else question.fit(source, selected)
@@ -171,13 +176,13 @@ def _screen(
 
 
 def _enter(
-    test: Callable[[Sequence[str], str], FTest],
+    adding: _Adding,
     question: Question,
     pool: Sequence[str],
     model: list[str],
     path: list[tuple[str, str, FTest]],
 ) -> bool:
-    tests = {name: test(model, name) for name in pool if name not in model}
+    tests = adding(model, [name for name in pool if name not in model])
     best = min(tests, key=lambda name: tests[name].log_p, default=None)
     if best is None or not tests[best].k or tests[best].p_value > question.thresholds.selection:
         return False
@@ -188,6 +193,7 @@ def _enter(
 
 def _eliminate(
     tests: _Wald,
+    adding: _Adding,
     question: Question,
     pool: list[str],
     stepwise: bool,
@@ -203,7 +209,7 @@ def _eliminate(
             model.remove(worst)
             path.append(("removed", worst, staying[worst]))
         elif stepwise:
-            _enter(tests.adding, question, pool, model, path)
+            _enter(adding, question, pool, model, path)
     return model
 
 
@@ -212,7 +218,8 @@ class _LikelihoodRatio:
 
     def __init__(self, source: Source, question: Question) -> None:
         self.source, self.question = source, question
-        self._fitted: dict[tuple[frozenset[str], int], Estimates] = {}
+        self._fitted: dict[tuple[tuple[str, ...], int], Estimates] = {}
+        self._starts: dict[tuple[str, ...], Array] = {}
 
     def adding(self, model: Sequence[str], name: str) -> FTest:
         try:
@@ -220,15 +227,24 @@ class _LikelihoodRatio:
             problem = sample.problem(range(1))
             if problem.y.min() == problem.y.max() and problem.time is None:
                 return UNTESTABLE
-            key = frozenset(model), hash(sample.rows.tobytes())
+            key, own = (
+                (tuple(model), hash(sample.rows.tobytes())),
+                [*sample.design.spans.values()][-1],
+            )
             if key not in self._fitted:
-                self._fitted[key] = maximum_likelihood(
-                    sample.with_terms(self.question.regression(model).formula)
+                lead = Lead(coefficients=self._starts.get(tuple(model)))
+                self._fitted[key] = estimate(
+                    replace(problem, x=problem.x[:, : own.start]), lead=lead
                 )
-            larger = self._fitted[key[0] | {name}, key[1]] = maximum_likelihood(sample)
+            smaller = self._fitted[key]
+            start = np.append(smaller.coefficients[0], np.zeros(len(own)))
+            lead = Lead(coefficients=None if smaller.separating.any() else start)
+            larger = self._fitted[(*model, name), key[1]] = estimate(problem, lead=lead)
         except ModelError:
             return UNTESTABLE
-        return likelihood_ratio(FAMILIES[sample.regression.family], self._fitted[key], larger)
+        if lead.coefficients is not None:
+            self._starts[*model, name] = lead.coefficients
+        return likelihood_ratio(FAMILIES[sample.regression.family], smaller, larger)
 
 
 class _Wald:

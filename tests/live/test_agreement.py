@@ -7,23 +7,12 @@ import pytest
 
 import pybridge as pb
 from pybridge.rbridge.tolerances import TOLERANCES
-from tests.support import DATA, case, cohort, real, survival
+from tests.support import DATA, agreeing, case, cohort, real, survival
 
 COHORT = cohort().assign(w=np.arange(400) % 3 + 1.0, years=np.arange(400) % 5 + 1.0)
 IMPUTED = pb.impute(COHORT, m=6, seed=1)
 COX = "Surv(time, status) ~ age + bmi + site"
 BURSTS = COHORT.assign(visits=COHORT["visits"] * np.random.default_rng(0).poisson(2, 400))
-
-
-def agreeing(result):
-    """The checks that ran, after asserting that all of them agree."""
-    rows = pb.check_r(result).tidy()
-    rows = rows[(rows["reference"] != "isni") | (rows["verdict"] != "not_run")]
-    assert (
-        rows.loc[rows["verdict"] != "agree", ["quantity", "native", "r", "note"]].to_dict("records")
-        == []
-    )
-    return set(rows["reference"])
 
 
 def test_the_tolerances_are_the_promised_ones():

@@ -54,7 +54,7 @@ def missingness(patterns: Patterns, names: Names) -> tuple[Figure, str]:
         rotation=90 * (patterns.n > 9999),
     )
     grid.set(
-        xlabel="Rows in each of the commonest patterns (dark: missing)",
+        xlabel="Rows in each common pattern\n(dark: missing)",
         yticks=[],
         ylim=bars.get_ylim(),
         xlim=(-0.5, max(len(common), 6) - 0.5),

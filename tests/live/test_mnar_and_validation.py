@@ -1,0 +1,90 @@
+"""Delta adjustment against mice, optimism against rms, and the rest against base R and mmrm."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pybridge as pb
+from benchmarks.make_trial import trial
+from benchmarks.not_at_random import shared_effects
+from tests.support import agreeing, cohort, survival
+
+FEW = cohort(1000)[["age", "bmi", "sbp", "died"]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "delta"),
+    [
+        ("sbp ~ age + bmi", {"sbp": 10}),
+        ("sbp ~ age + bmi", {"bmi": -4}),
+        ("died ~ age + bmi", {"died": 2}),
+    ],
+)
+def test_delta_adjustment_agrees_with_mices(formula, delta):
+    result = pb.sensitivity(formula, FEW, delta=delta, m=20, seed=1)
+    rows = pb.check_r(result).tidy()
+    assert rows["check"].str.contains("own delta adjustment").sum() == 5
+    assert set(rows["verdict"]) == {"agree"}
+
+
+def test_that_check_fails_without_the_shift():
+    result = pb.sensitivity("died ~ age + bmi", FEW, delta={"died": 2}, m=20, seed=1)
+    result.curves[0].shift.margins[:] *= 1e6
+    rows = pb.check_r(result).tidy()
+    assert "differ" in set(rows.loc[rows["check"].str.contains("own delta"), "verdict"])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family"), [("sbp", None), ("died", None), ("visits", "poisson")]
+)
+def test_selection_models(outcome, family):
+    assert agreeing(pb.selection_model(f"{outcome} ~ age + site", cohort(), family=family)) == {
+        "base"
+    }
+
+
+def test_models_of_dropout():
+    data, mmrm = trial(150, gaps=0.1).drop(columns="high"), pb.MMRM("id", "visit")
+    options = {"model": mmrm, "arm": "arm", "reference": "placebo", "m": 8, "seed": 1}
+    assert agreeing(pb.reference_based("score ~ arm * factor(visit)", data, **options)) == {
+        "mmrm",
+        "mice",
+    }
+    assert agreeing(pb.pattern_mixture("score ~ arm * visit", data, model=mmrm)) == {"mmrm"}
+    data, slopes = (
+        shared_effects(np.random.default_rng(1), 200),
+        pb.Mixed("id", "visit", random="~ visit"),
+    )
+    fit = pb.joint_model("score ~ arm * visit", data, model=slopes)
+    assert (
+        agreeing(fit) == {"lme4", "base"}
+        and not pb.check_r(replace(fit, theta=1.02 * fit.theta)).ok
+    )
+
+
+def test_optimism_agrees_with_rms_validate():
+    data = cohort(150, holes=False).drop(columns=["sbp", "visits"])
+    study = pb.analyze(
+        data, "died", keep=data.columns.drop("died"), bootstrap=500, seed=1, workers=1
+    )
+    rows = pb.check_r(study).tidy().query("reference == 'rms'")
+    assert (
+        list(rows["verdict"]) == ["agree"] * 3 and (rows["tolerance"] < rows["r"].abs() / 3).all()
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("died ~ age + site", None), ("visits ~ bmi", "poisson"), ("sbp ~ bmi + site", "gamma")],
+)
+def test_fit_checks_and_external_validation(formula, family):
+    fit = pb.fit(formula, pb.impute(cohort(), m=3, seed=1), family=family)
+    assert agreeing(fit.checks()) and agreeing(pb.validate(fit, cohort(seed=1), m=3, seed=1))
+
+
+def test_cox_checks_and_a_simulation():
+    assert agreeing(pb.fit("Surv(time, status) ~ age + bmi + site", survival()).checks())
+    assert agreeing(
+        pb.simulate(replicates=2, methods=["imputation", "stage_one"], m=3, seed=1, workers=1)
+    )

@@ -1,0 +1,230 @@
+"""Delta adjustment, tipping points and selection models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import optimize, stats
+
+import pybridge as pb
+from benchmarks.coverage import coverage
+from benchmarks.make_trial import trial
+from benchmarks.not_at_random import NOT_AT_RANDOM
+from tests.support import cohort, expit, real, said, survival
+
+TRIAL = trial().drop(columns="high")
+MMRM = pb.MMRM("id", "visit")
+
+
+def at(result, **where):
+    table = result.tidy()
+    rows = table[(table[list(where)] == pd.Series(where)).all(axis=1)]
+    return rows.drop(columns=list(where)).reset_index(drop=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "column"),
+    [
+        ("sbp ~ age + site", "sbp"),
+        ("died ~ age + bmi", "died"),
+        ("died ~ age + bmi", "bmi"),
+        ("sbp ~ age + grade", "grade"),
+        ("sbp ~ age * smoker", "smoker"),
+    ],
+)
+def test_delta_zero_is_the_analysis_under_mar(formula, column):
+    result = pb.sensitivity(formula, cohort(), delta={column: [-1, 0, 1]}, m=4, seed=2)
+    expected = pb.fit(formula, pb.impute(cohort(), formula=formula, m=4, seed=2)).tidy()
+    assert list(result.tidy()) == ["delta", *expected] and at(result, delta=0).equals(expected)
+    assert not np.allclose(at(result, delta=1)["estimate"], expected["estimate"])
+    shift = result.curves[0].shift
+    assert np.array_equal(shift(np.zeros(1)), result.imputations.cells[column])
+
+
+@pytest.mark.parametrize("formula", ["sbp ~ age + site", "log(sbp) ~ age", "died ~ sbp + age"])
+def test_a_shift_equals_adding_it_by_hand(formula):
+    data = cohort()
+    imputed, lost = pb.impute(data, m=4, seed=1), data["sbp"].isna()
+    result = pb.sensitivity(formula, imputed, delta="sbp")
+    for delta in (2, 14):
+        fits = (pb.fit(formula, one.assign(sbp=one["sbp"] + delta * lost)) for one in imputed)
+        expected = pb.pool(fits).tidy().drop(columns="term")
+        assert at(result, delta=delta)[list(expected)].to_numpy() == approx(
+            expected.to_numpy(), rel=1e-6
+        )
+
+
+def test_by_arm_and_visit_equals_adding_it_by_hand():
+    imputed, formula = pb.impute(TRIAL, id="id", time="visit", m=3, seed=1), "score ~ arm * visit"
+    lost = TRIAL["score"].isna()
+    options = {"model": MMRM, "arm": "arm", "delta": {"score": {"drug": [2], "placebo": [-1]}}}
+    by_arm = np.where(TRIAL["arm"] == "drug", 2, -1)
+    for timing, multiple in [
+        ({"visits": {2: 0.5, 3: 1}}, lost * TRIAL["visit"].map({0: 0, 1: 0, 2: 0.5, 3: 1})),
+        ({"cumulative": True}, lost.groupby(TRIAL["id"]).cumsum()),
+    ]:
+        shifted = (one.assign(score=one["score"] + by_arm * multiple) for one in imputed)
+        expected = np.mean(
+            [pb.fit(formula, one, model=MMRM).estimates[0] for one in shifted], axis=0
+        )
+        found = pb.sensitivity(formula, imputed, **options, **timing).tidy()
+        assert list(found)[:2] == ["delta_drug", "delta_placebo"]
+        assert found["estimate"][:4].to_numpy() == approx(expected, abs=1e-5)
+        assert found["estimate"].iloc[-1] == approx(expected @ [0, 1, 0, 3], abs=1e-5)
+
+
+def test_log_odds_move_by_delta_and_the_curve_never_turns_back():
+    random = np.random.default_rng(0)
+    x = random.normal(size=4000)
+    y = np.where(random.random(4000) < 0.5, np.nan, random.random(4000) < expit(x))
+    data = pd.DataFrame({"x": x, "y": pd.Series(y).map({0: "no", 1: "yes"})})
+    for event, sign in (("yes", 1), ("no", -1)):
+        result = pb.sensitivity("y ~ 1", data, delta=[-1, 0, 1], event=event, m=10, seed=1)
+        cells = result.curves[0].shift(np.ones(1))
+        assert cells.mean() == approx(expit(x[np.isnan(y)] + sign).mean(), abs=0.02)
+        assert (np.diff(result.curves[0].table["estimate"]) > 0).all()
+        assert f"odds of y = {event}" in result.sentences()[0]
+
+
+def test_a_repeated_binary_outcome_is_shifted_given_the_other_visits():
+    data = trial(1500).drop(columns="score")
+    model, lost = pb.GEE("id", "visit"), data["high"].isna().to_numpy()
+    result = pb.sensitivity("high ~ arm * visit", data, model=model, delta=[1], m=10, seed=1)
+    before, after = (result.curves[0].shift(np.array([d])).mean(axis=0) for d in (0.0, 1.0))
+    baseline = data.groupby("id")["high"].transform("first").to_numpy()[lost]
+    assert (after >= before).all() and 0.08 < (after - before).mean() < 0.2
+    assert (after - before)[baseline == 0].mean() > (after - before)[baseline == 1].mean()
+
+
+@pytest.mark.parametrize("grid", [None, [0, 40]])
+def test_at_the_tipping_point_p_is_five_percent(grid):
+    options = {"model": MMRM, "arm": "arm"}
+    formula, imputed = (
+        "score ~ arm * factor(visit)",
+        pb.impute(TRIAL, id="id", time="visit", m=5, seed=1),
+    )
+    found = pb.sensitivity(formula, imputed, delta={"score": {"drug": grid}}, **options)
+    point = found.tipping_points.iloc[0]
+    assert point["term"] == "placebo vs drug at visit 3" and "higher" in point["sentence"]
+    again = pb.sensitivity(
+        formula, imputed, delta={"score": {"drug": [point["significance"]]}}, **options
+    )
+    assert again.tidy()["p_value"].iloc[-1] == approx(0.05, abs=0.006)
+
+
+def test_the_tipping_points_monte_carlo_error_is_its_spread_over_seeds():
+    data = cohort(250)[["age", "sbp"]]
+    runs = (pb.sensitivity("sbp ~ age", data, delta=range(-40, 1), m=10, seed=s) for s in range(40))
+    points = pd.concat(run.tipping_points for run in runs)
+    assert points["significance"].std() == approx(points["mc_error"].mean(), rel=0.35)
+
+
+def test_the_usual_grids_are_readable():
+    result = pb.sensitivity("died ~ sbp", cohort(), delta=["sbp", "died"], m=2, seed=1).tidy()
+    grids = result.groupby("column")["delta"].unique()
+    assert list(grids["sbp"]) == list(range(-20, 21, 2))
+    assert np.exp(grids["died"][10:]) == approx([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10, 20])
+
+
+def test_counts_are_not_shifted_below_zero():
+    result = pb.sensitivity("visits ~ age", cohort(), family="poisson", delta=[-5], m=3, seed=1)
+    assert result.curves[0].shift(np.array([-5.0])).min() == 0 and "held at 0" in said(result)
+
+
+def test_hers_passes_through_the_full_data_effect_at_the_true_delta():
+    data = pb.read(real("hers_long_base_visit1_only_saved.csv"))
+    data = data.sort_values(["pptid", "nvisit"], ignore_index=True)
+    data = data[data.groupby("pptid")["sbp"].transform("count") == 2].reset_index(drop=True)
+    formula, model, lost = (
+        "sbp ~ nvisit + baseline_dm",
+        pb.GEE("pptid", "nvisit"),
+        data["miss_nmar"] == 1,
+    )
+    holed = data.assign(sbp=data["sbp"].mask(lost))
+    result = pb.sensitivity(formula, holed, model=model, terms="nvisit", m=10, seed=1)
+    truth = data.loc[lost, "sbp"].mean() - result.imputations.cells["sbp"].mean()
+    grid, rows = result.curves[0].along(0, "nvisit")
+    full = pb.fit(formula, data, model=model).coefficients["nvisit"]
+    assert truth > 10 and result.fit.coefficients["nvisit"] < -8
+    assert np.interp(full, rows["estimate"], grid) == approx(truth, abs=0.1)
+
+
+@pytest.mark.parametrize("scenario", NOT_AT_RANDOM)
+def test_the_true_departure_recovers_the_truth(scenario):
+    """A quick run of benchmarks/coverage.py: 0.88 is 3.2 standard errors below 0.95."""
+    found = coverage(scenario, replicates=100, m=5, workers=1)
+    assert (found["coverage"] >= 0.88).all() and (found["bias / SE"].abs() < 0.4).all()
+
+
+@pytest.mark.parametrize("imputed", [False, True])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("sbp ~ age + site", {"weights": "w"}),
+        ("died ~ bmi", {"missing_model": "~ age"}),
+        ("visits ~ age + smoker", {"family": "poisson", "offset": "log(w)"}),
+    ],
+)
+def test_a_selection_model_starts_from_mar_with_isnis_slope(formula, options, imputed):
+    data = cohort().assign(w=np.arange(400) % 3 + 1.0)
+    source = pb.impute(data, m=2, seed=1) if imputed else data
+    result = pb.selection_model(formula, source, gamma=[-1e-4, 0, 1e-4], **options)
+    low, high = (at(result, gamma=gamma) for gamma in (-1e-4, 1e-4))
+    index = pb.isni(formula, source, **options)
+    assert ((high["estimate"] - low["estimate"]) / 2e-4).to_numpy() == approx(index.isni, rel=1e-5)
+    assert (low["std_error"] + high["std_error"]).to_numpy() / 2 == approx(
+        at(result, gamma=0)["std_error"].to_numpy(), rel=1e-5
+    )
+    if not imputed:
+        options = {key: value for key, value in options.items() if key != "missing_model"}
+        assert at(result, gamma=0).equals(pb.fit(formula, data, **options).tidy())
+
+
+@pytest.mark.parametrize("gamma", [-3, 0.7])
+def test_a_selection_model_maximises_its_likelihood(gamma):
+    data = cohort(150)[["age", "sbp"]].pipe(lambda d: (d - d.mean()) / d.std())
+    x, y = data.to_numpy().T
+    nodes = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+
+    def cost(theta):
+        mean, odds, sigma = theta[0] + theta[1] * x, theta[2] + theta[3] * x, np.exp(theta[4])
+        kept = stats.norm.logpdf(y, mean, sigma) + np.log(expit(-odds - gamma * y))
+        lost = expit((odds + gamma * mean)[np.isnan(y), None] + gamma * sigma * nodes).mean(axis=1)
+        return -np.nansum(kept) - np.log(lost).sum()
+
+    found = pb.selection_model("sbp ~ age", data, gamma=[gamma]).tidy()["estimate"].to_numpy()
+    assert found == approx(optimize.minimize(cost, np.zeros(5)).x[:2], abs=1e-3)
+
+
+def test_analyze_says_what_would_overturn_each_risk_factor(tmp_path):
+    random = np.random.default_rng(1)
+    x, z = random.normal(size=(2, 800))
+    y = np.where(random.random(800) < expit(2 * x), np.nan, 0.5 * x + z + random.normal(size=800))
+    study = pb.analyze(pd.DataFrame({"y": y, "x": x, "z": z}), "y", m=5, seed=1, bootstrap=0)
+    points = study.sensitivity.tipping_points.set_index("term")
+    assert study.decision.robust is False and set(points.index) == set(study.final.selected)
+    assert -2 < points.loc["x", "sign"] < points.loc["x", "significance"] < 0
+    assert points.loc["x", "sentence"] in pb.report(study, tmp_path / "r.html").read_text()
+    cox = pb.analyze(survival(), "Surv(time, status)", keep=["bmi"], m=5, seed=1, bootstrap=0)
+    assert [curve.column for curve in cox.sensitivity.curves] == ["bmi"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delta": {"bmi": [1]}}, "not in the formula"),
+        ({"delta": {"age": [1]}}, "no imputed values"),
+        ({"delta": {"site": [1]}}, "no order"),
+        ({"delta": {"spb": [1]}}, "Did you mean"),
+        ({"delta": {"sbp": ["a"]}}, "numbers"),
+        ({"delta": {"sbp": [np.nan]}}, "numbers"),
+        ({"delta": {"sbp": range(9999)}}, "the limit"),
+        ({"delta": {"sbp": {"a": [1]}}}, "name the column of arms"),
+        ({"arm": "site"}, "must be complete"),
+        ({"visits": [1]}, "repeated-measures"),
+        ({"reference": "a"}, "column of arms"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(pb.PybridgeError, match=message):
+        pb.sensitivity("sbp ~ age + site", cohort(100), m=2, **options)
