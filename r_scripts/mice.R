@@ -5,7 +5,7 @@
 # If `shifted` is a column's position, it is then imputed once more with mice's delta adjustment.
 check_mice <- function(data, levels, ordered, methods, predictors, tracked, m, sweeps, seed,
                        outcome = 0, terms = NULL, family = "gaussian", event = NA,
-                       light = 0, shifted = 0, delta = 0) {
+                       light = 0, shifted = 0, delta = 0, lowest = -Inf) {
   if (light == 1) methods <- with_light_augmentation(methods)
   centre <- ifelse(levels > 0, 0, colMeans(data, na.rm = TRUE))
   spread <- ifelse(levels > 0, 1, vapply(data, sd, 0, na.rm = TRUE))
@@ -16,7 +16,7 @@ check_mice <- function(data, levels, ordered, methods, predictors, tracked, m, s
     data, m, methods, matrix, maxit = sweeps, seed = seed, printFlag = FALSE,
     remove.collinear = FALSE, nnet.MaxNWts = 1e5
   ))
-  if (shifted > 0) imputed$imp[[shifted]][] <- with_delta(imputed, shifted, delta / spread[shifted])
+  if (shifted > 0) imputed$imp[[shifted]][] <- with_delta(imputed, shifted, delta / spread[shifted], (lowest - centre[shifted]) / spread[shifted])
   raw <- function(values, j) if (levels[j] > 0) as.numeric(as.character(values)) else centre[j] + spread[j] * values
   means <- sapply(which(methods != ""), function(j) {
     vapply(imputed$imp[[j]], function(v) mean(if (levels[j] > 0) raw(v, j) == tracked[j] else raw(v, j)), 0)
@@ -54,14 +54,14 @@ with_light_augmentation <- function(methods) {
 }
 
 # For each completed data set, column j again: by `post` for a number, by mnar.logreg for two levels.
-with_delta <- function(imputed, j, delta) {
+with_delta <- function(imputed, j, delta, lowest) {
   lapply(mice::complete(imputed, "all"), function(one) {
     one[[j]] <- imputed$data[[j]]
     own <- function(value) setNames(ifelse(seq_along(one) == j, value, ""), names(one))
     how <- if (is.factor(one[[j]])) {
       list(method = own("mnar.logreg"), blots = setNames(list(list(ums = sprintf("%.12f", delta))), names(one)[j]))
     } else {
-      list(method = own(imputed$method[j]), post = own(sprintf("imp[[j]][, i] <- imp[[j]][, i] + %.17g", delta)))
+      list(method = own(imputed$method[j]), post = own(sprintf("imp[[j]][, i] <- pmax(imp[[j]][, i] + %.17g, %.17g)", delta, lowest)))
     }
     settings <- list(one, 1, predictorMatrix = imputed$predictorMatrix, maxit = 1, printFlag = FALSE, remove.collinear = FALSE)
     suppressWarnings(do.call(mice::mice, c(settings, how)))$imp[[j]][[1]]

@@ -75,9 +75,8 @@ def test_a_pattern_borrows_what_it_cannot_estimate():
 
 
 def test_the_joint_model_recovers_its_parameters_where_mar_does_not():
-    fit = pb.joint_model(
-        "score ~ arm * visit", shared_effects(np.random.default_rng(1), 6000), model=SLOPES
-    )
+    data = shared_effects(np.random.default_rng(1), 20_000)
+    fit = pb.joint_model("score ~ arm * visit", data, model=SLOPES)
     assert (abs(fit.estimates[0] - [20, 0, 1, 0.5]) < 3 * fit.combined.std_error).all()
     assert fit.under_mar.coefficients["visit"] < 1 - 6 * table(fit).loc["visit", "std_error"]
     assert list(fit.components.values()) == approx([2, 0.6, 0, 1.2], abs=0.07)
@@ -128,3 +127,21 @@ def test_a_joint_model_that_is_not_identified_says_so():
 def test_refusals(call, message):
     with pytest.raises(pb.PybridgeError, match=message):
         call(trial())
+
+
+def test_a_difference_at_a_visit_that_one_arm_never_reached_is_not_estimable():
+    data = trial()
+    data.loc[(data["arm"] == "drug") & (data["visit"] == 3), "score"] = np.nan
+    differences = pb.fit(FORMULA, data, model=MMRM).differences("arm").estimates[0]
+    assert np.isnan(differences).tolist() == [False, False, False, True]
+
+
+def test_long_data_are_imputed_with_numeric_arms_as_a_factor():
+    data = trial(600).drop(columns=["high", "arm"]).assign(dose=lambda d: d["id"] % 3)
+    data["score"] += 3 * (data["dose"] == 1) * (data["visit"] == 3)
+    formula = "score ~ factor(dose) * factor(visit)"
+    imputed = pb.impute(data, id="id", time="visit", formula=formula, m=10, seed=1)
+    pooled, direct = (pb.fit(formula, source, model=MMRM) for source in (imputed, data))
+    assert pooled.coefficients.to_numpy() == approx(
+        direct.estimates[0], abs=0.15
+    ) and "lacked" not in said(pooled)

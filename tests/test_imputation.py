@@ -266,3 +266,24 @@ def test_parts_agree_with_an_observed_score_or_category():
     assert ((done["bmi"] >= 30) == done["obese"]).all()
     with pytest.raises(pb.PybridgeError, match="its units"):
         pb.impute(data, derived={"total": "(a + b + c + d) / 4"})
+
+
+def test_an_outlier_does_not_blunt_matching():
+    random = np.random.default_rng(0)
+    x = np.append(random.normal(size=999), 1e6)
+    y = np.where(np.arange(1000) < 300, np.nan, x + 0.3 * random.normal(size=1000))
+    cells = pb.impute(pd.DataFrame({"x": x, "y": y}), m=3, seed=1).cells["y"]
+    assert np.corrcoef(x[:300], cells)[0, 1:].min() > 0.9
+
+
+def test_a_rate_is_imputed_with_its_exposure():
+    random = np.random.default_rng(0)
+    arm, years = random.integers(0, 2, 20_000), random.uniform(0.2, 8, 20_000)
+    lost = random.random(20_000) < 0.05 + 0.7 * ((years > 4) == arm)
+    events = np.where(lost, np.nan, random.poisson(years * np.exp(0.5 * arm - 0.5)))
+    data, formula = (
+        pd.DataFrame({"k": events, "arm": arm, "years": years}),
+        "k ~ arm + offset(log(years))",
+    )
+    fit = pb.fit(formula, pb.impute(data, formula=formula, m=5, seed=1), family="poisson")
+    assert fit.coefficients["arm"] == approx(0.5, abs=0.025)

@@ -228,3 +228,42 @@ def test_analyze_says_what_would_overturn_each_risk_factor(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(pb.PybridgeError, match=message):
         pb.sensitivity("sbp ~ age + site", cohort(100), m=2, **options)
+
+
+def test_imported_imputations_in_any_order_give_the_same_curves():
+    imputed = pb.impute(TRIAL, id="id", time="visit", m=3, seed=1)
+    imported = pb.from_long(imputed.long().sort_values([".imp", "visit", "id"]))
+    options = {"model": MMRM, "delta": [3], "visits": [2, 3], "cumulative": True}
+    first, second = (
+        pb.sensitivity("score ~ arm * visit", one, **options) for one in (imputed, imported)
+    )
+    assert second.tidy()["estimate"].to_numpy() == approx(
+        first.tidy()["estimate"].to_numpy(), abs=1e-5
+    )
+    random = np.random.default_rng(0)
+    z = random.normal(size=3000)
+    y = np.where(random.random(3000) < 0.4, np.nan, random.random(3000) < expit(3 * z))
+    imputed = pb.impute(pd.DataFrame({"y": y, "z": z}), m=5, seed=1)
+    first, second = (
+        pb.sensitivity("y ~ 1", one, delta=[2]) for one in (imputed, pb.from_long(imputed.long()))
+    )
+    assert second.tidy()["estimate"][0] == approx(first.tidy()["estimate"][0], abs=0.03)
+
+
+def test_a_negative_binomial_model_takes_whole_deltas():
+    data = cohort().assign(visits=lambda d: d["visits"] * (np.arange(400) % 4))
+    result = pb.sensitivity("visits ~ age", data, family="negative_binomial", delta=[0, 2], m=2)
+    assert result.curves[0].points.ravel().tolist() == [0, 1, 2]
+
+
+def test_a_shift_of_nothing_is_refused():
+    with pytest.raises(pb.PybridgeError, match="no missing value in those"):
+        pb.sensitivity("score ~ visit", TRIAL, model=MMRM, visits=[0], m=2)
+
+
+def test_an_effect_that_tips_both_ways_says_so():
+    data = cohort(200, holes=False)[["sbp", "bmi"]]
+    data.loc[::3, "bmi"] = np.nan
+    result = pb.sensitivity("sbp ~ bmi", data, delta={"bmi": range(-40, 41, 4)}, m=3, seed=1)
+    point = result.tipping_points.iloc[0]
+    assert point["significance"] * point["opposite"] < 0 and ", or about" in point["sentence"]

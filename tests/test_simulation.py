@@ -47,26 +47,19 @@ def test_dropout_is_monotone_and_follows_the_stated_visit(mechanism, slopes):
 
 
 def test_a_simulation_shows_what_theory_says():
+    """Where a predictor's being missing follows the outcome, complete cases are biased."""
+    data, formula = cohort(600, holes=False), "sbp ~ smoker + age"
     methods = ["full_data", "complete_cases", "imputation"]
-    options = {
-        "columns": "bmi",
-        "depends_on": ["sbp"],
-        "strength": 1.5,
-        "rate": 0.4,
-        "m": 5,
-        "seed": 1,
-    }
+    options = {"columns": "smoker", "depends_on": ["sbp"], "strength": 2.5, "rate": 0.4, "m": 5}
     result = pb.simulate(
-        "sbp ~ bmi + age", WHOLE[:500], methods=methods, replicates=100, workers=1, **options
+        formula, data, methods=methods, replicates=100, seed=1, workers=1, **options
     )
-    rows = result.tidy().query("term == 'bmi'").set_index("method")
-    assert rows["truth"].to_numpy() == approx(
-        pb.fit("sbp ~ bmi + age", WHOLE[:500]).coefficients["bmi"]
-    )
+    rows = result.tidy().query("term == 'smoker'").set_index("method")
+    assert rows["truth"].to_numpy() == approx(pb.fit(formula, data).coefficients["smoker"])
     assert (
         rows.loc["complete_cases", "coverage"]
         < 0.4
-        < 0.86
+        < 0.88
         < rows.loc[methods[::2], "coverage"].min()
     )
     assert rows["bias_mc"].to_numpy() == approx(rows["empirical_se"].to_numpy() / 10)
@@ -117,3 +110,10 @@ def test_littles_test_keeps_its_size_where_chi_square_does_not():
     usual, ours = size("Log-normal, some small patterns", 80, workers=1)
     assert usual > 0.15 and ours <= 0.11
     assert np.ptp(size("Normal, few patterns", 40, workers=1)) == 0
+
+
+def test_a_replicate_that_lacks_the_reference_level_is_not_compared_with_the_truth():
+    data = WHOLE[:120].assign(group=["a"] * 2 + ["b", "c"] * 59)
+    data["sbp"] += 200 * (data["group"] != "a")
+    options = {"methods": "full_data", "replicates": 40, "seed": 1, "workers": 1}
+    assert pb.simulate("sbp ~ age + group", data, **options).tidy()["bias"][1:].abs().max() < 5

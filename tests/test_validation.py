@@ -98,9 +98,9 @@ def test_pure_noise_is_corrected_to_chance(limits):
 
 def test_the_bootstrap_finds_the_selection_bias_and_does_not_depend_on_workers():
     random = np.random.default_rng(3)
-    data = pd.DataFrame(random.normal(size=(300, 3)), columns=["strong", "weak", "noise"])
-    noise = smf.ols("e ~ strong + weak + noise", data.assign(e=random.normal(size=300))).fit().resid
-    data["y"] = data["strong"] + 0.135 * data["weak"] + noise
+    data = pd.DataFrame(np.linalg.qr(random.normal(size=(300, 4)))[0] * 300**0.5)
+    data.columns = ["strong", "weak", "noise", "y"]
+    data["y"] += 0.5 * data["strong"] + 0.125 * data["weak"]  # t = 2.15
     found = pb.analyze(data, "y", seed=1, workers=1).validation
     share, bias = (
         found.selection.set_index("candidate")["share"],
@@ -200,6 +200,7 @@ def test_external_validation_sees_a_known_miscalibration_through_missing_values(
         (lambda d: d.assign(age=np.nan), "empty"),
         (lambda d: d.assign(died=d["died"] + 1), "Code them alike"),
         (lambda d: d.replace({"west": "south"}), "never saw"),
+        (lambda d: d.assign(died=0), "only one outcome"),
     ],
 )
 def test_external_data_must_be_coded_alike(change, message):
@@ -257,3 +258,15 @@ def test_external_data_and_predictions_on_the_command_line(command):
             "analyze", "d.csv", "--outcome", "died", "--external", "e.csv", "-o", "e.csv", code=1
         ).stderr
     )
+
+
+def test_a_level_that_the_model_could_not_estimate_is_not_scored():
+    data = cohort(holes=False)
+    fit = pb.fit("sbp ~ age + site", data.assign(sbp=data["sbp"].mask(data["site"] == "west")))
+    with pytest.raises(pb.PybridgeError, match=r"no estimate for 'site\[west\]'"):
+        pb.validate(fit, data)
+
+
+def test_a_tiny_external_study_gets_a_warning_and_a_possible_interval():
+    found = pb.validate(pb.fit("died ~ age + bmi", cohort()), cohort(14, 2, holes=False), seed=1)
+    assert "only 14 observed" in said(found) and measures(found).loc["auc", "conf_high"] <= 1

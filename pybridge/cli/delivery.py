@@ -149,5 +149,10 @@ def _write_predictions(model: Any, path: str, target: str) -> None:
     from pybridge.data.reading import read_like
     from pybridge.data.writing import write_table
 
+    if model.summary()["family"] == "cox":
+        click.echo(
+            "Note: Predictions are hazard ratios, against a row of zeros and reference levels.",
+            err=True,
+        )
     new = read_like(path, model.given)
     write_table(new.assign(**model.predict(new).add_prefix("predicted_")), target)

@@ -81,7 +81,7 @@ def fit(
         result.test(shared.split_names([text], terms), method=test_method) for text in tests
     ]
     if arm:
-        additions.append(result.differences(arm))
+        additions.insert(0, result.differences(arm))
     if contrasts:
         weights = {
             text: shared.pairs(shared.split_names([text], terms), "--contrast")

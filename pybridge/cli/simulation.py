@@ -39,7 +39,6 @@ def ampute(**options: Any) -> None:
       pybridge ampute icu.csv --columns apache --mechanism mnar --rate 0.2 -o holed.csv
     """
     from pybridge.data.writing import TABLE_ENDINGS, write_table
-    from pybridge.parallel import settle_seed
 
     def write(result: Any, path: str) -> None:
         write_table(result.given, path, result.source)
@@ -51,9 +50,7 @@ def ampute(**options: Any) -> None:
     shared.take_names(options, data.columns, "columns", "depends_on")
     if "columns" not in options:
         raise click.UsageError("Name the columns to delete from with --columns.")
-    options["seed"] = settle_seed(options["seed"])
     holed = pb.ampute(data, **{key: value for key, value in options.items() if value is not None})
-    click.echo(f"Deleted with seed {options['seed']}.", err=True)
     deliver(pb.patterns(holed))
     if not deliver.paths:
         click.echo("Nothing was saved. To keep the data, add: -o holed.csv", err=True)

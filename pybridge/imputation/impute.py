@@ -201,7 +201,7 @@ def _plan(spec: Specification, samplers: list[Sampler]) -> Plan:
         kept = tuple(name for name in step.predictors if name not in left_out)
         steps[step.column] = replace(step, predictors=kept, left_out=left_out)
     derived = [ColumnPlan(d.target.name, "derived", detail=d.description) for d in spec.derivations]
-    formula = str(spec.formula) if spec.formula else None
+    formula = str(spec.wishes.formula) if spec.formula else None
     return Plan(
         (*steps.values(), *derived),
         tuple(spec.known),

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
+from pybridge.data.design import Design
+from pybridge.data.expression import Expression
+from pybridge.data.formula import Formula, term_label
 from pybridge.data.panel import Panel
 from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct, listed, require_known
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.specification import Wishes, is_count
+from pybridge.numerics.regression import orthonormal
 
 
 def impute_by_subject(
@@ -47,7 +52,8 @@ def impute_by_subject(
             spread[name] = {j: f"{name} at {time} {visit}" for j, visit in enumerate(panel.visits)}
     if moving := [name for name in by if name not in panel.by_subject]:
         raise DataError(f"{listed(moving)} changes within subjects, so it cannot define groups.")
-    wide = _widened(long, spread, visits)
+    extra, respected = _baseline_terms(formula, panel) if formula else ([], ())
+    wide = _widened(long, spread, visits, extra)
 
     def each(given: Mapping[str, Any]) -> dict[str, Any]:
         for name in given:
@@ -103,6 +109,7 @@ def impute_by_subject(
         subject=id,
         by_visit=tuple(sorted(panel.by_visit)),
         formula=str(formula) if formula else None,
+        respected=respected,
     )
     return replace(
         imputed,
@@ -115,18 +122,44 @@ def impute_by_subject(
     )
 
 
-def _widened(long: Table, spread: Mapping[str, Mapping[int, str]], visits: int) -> Table:
+def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple[str, ...]]:
+    """Factors, curves and interactions of complete baseline columns, as further predictors.
+
+    Each visit has its own regression, so crossing them with the visit needs nothing more.
+    """
+    table, parts = panel.table, {}
+    known = {n for n in formula.predictors if n in panel.by_subject and not table[n].holes.size}
+    for term in formula.terms:
+        rest = tuple(v for v in term if not set(v.columns) <= panel.by_visit)
+        if rest and all(set(v.columns) <= known for v in rest):
+            parts[term] = rest
+    baseline = Formula((), tuple(dict.fromkeys(parts.values())))
+    if not baseline.nonlinear:
+        return [], ()
+    plain = tuple((Expression.parse(name, table),) for name in baseline.predictors)
+    design = Design(baseline.with_terms([*plain, *baseline.nonlinear]))
+    first = np.arange(0, table.rows, len(panel.visits))
+    x = design.matrix(lambda name: table[name].values[None, first], 1, len(first))
+    if not np.isfinite(x).all():
+        return [], ()
+    start = design.spans[term_label(baseline.nonlinear[0])].start
+    columns = [
+        Column(design.names[j], "continuous", x[0, j]) for j in orthonormal(x).kept if j >= start
+    ]
+    return columns, tuple(
+        term_label(term) for term, rest in parts.items() if rest in baseline.nonlinear
+    )
+
+
+def _widened(
+    long: Table, spread: Mapping[str, Mapping[int, str]], visits: int, extra: list[Column]
+) -> Table:
     """Columns keep their type and levels, unless a visit has too little to model."""
+    sources = {label: (name, j) for name, labels in spread.items() for j, label in labels.items()}
     columns = [
         replace(long[name], name=label, values=long[name].values[j::visits]).rechecked()
-        for name, labels in spread.items()
-        for j, label in labels.items()
+        for label, (name, j) in sources.items()
     ]
-    frame = pd.DataFrame(
-        {
-            label: long.frame[name].array[j::visits]
-            for name, labels in spread.items()
-            for j, label in labels.items()
-        }
-    )
-    return Table(frame).with_columns(columns)
+    cells = {label: long.frame[name].array[j::visits] for label, (name, j) in sources.items()}
+    frame = pd.DataFrame(cells | {column.name: column.values for column in extra})
+    return Table(frame).with_columns([*columns, *extra])

@@ -118,6 +118,13 @@ class Specification:
         terms = tuple(map(term_label, formula.nonlinear))
         response = formula.response[0]
         plain = not formula.pair and response.is_column and response.label in self.names
+        if plain and formula.offsets and is_count(self.table[response.label]):
+            # A count's mean is its exposure times the rest, which no sum of columns can follow.
+            offset = " + ".join(part.label for part in formula.offsets)
+            exposure = Expression.parse(f"exp({offset})", self.table)
+            products = ((*term, exposure) for term in ((), *formula.terms))
+            self.formula = formula.with_terms([*formula.terms, *products])
+            terms += (f"offset({offset})",)
         if terms and plain and self.table[response.label].kind in ("continuous", "binary"):
             self.outcome, self.respected = response.label, terms
             self.in_model = [name for name in formula.columns if name in self.names]

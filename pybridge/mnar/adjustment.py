@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -52,15 +53,20 @@ class Sensitivity(Result):
         return [(c, j) for c in self.curves for j, axis in enumerate(c.axes) if axis.asked.any()]
 
     def sentences(self, word: Callable[[str], str] = str) -> list[str]:
-        return [s for curve, axis in self.lines for s in curve.sentences(axis, curve.terms, word)]
+        """What is overturned comes first."""
+        parts = [curve.sentences(axis, curve.terms, word) for curve, axis in self.lines]
+        return [sentence for kind in (0, 1) for part in parts for sentence in part[kind]]
 
     @property
     def tipping_points(self) -> pd.DataFrame:
-        """`significance` and `sign` are the deltas nearest to zero at which each changes."""
+        """`significance` and `sign` are the deltas nearest to zero at which each changes.
+
+        `opposite` is where significance changes on the other side of zero.
+        """
         rows = [
             {"column": curve.column, "arm": curve.axes[axis].arm or None}
             | asdict(curve.tipping(axis, term))
-            | {"sentence": curve.sentences(axis, [term])[0]}
+            | {"sentence": "".join(chain(*curve.sentences(axis, [term])))}
             for curve, axis in self.lines
             for term in curve.terms
         ]
@@ -70,6 +76,7 @@ class Sensitivity(Result):
             "term",
             "significant",
             "significance",
+            "opposite",
             "sign",
             "mc_error",
             "sentence",
@@ -162,9 +169,11 @@ def adjust(
     fit = extend(fit)
     curves, effects = [], _effects(fit, arm, list(terms))
     for name, wanted in delta.items():
-        shift = shift_of(sample, imputed, name)
-        share = _by_visit(fit, shift.column.holes, shift.column.missing, visits, cumulative)
+        shift = shift_of(sample, imputed, name, fit.model is not None)
+        share = _by_visit(fit, shift.column.holes, visits, cumulative)
         axes = _axes(imputed, shift, wanted, arm, share)
+        if not any(axis.share.any() for axis in axes):
+            raise DataError(f"'{name}' has no missing value in those arms and visits.")
         curves.append(trace(fit, shift, axes, effects, extend, workers, progress))
     return Sensitivity(
         fit=fit,
@@ -205,20 +214,22 @@ def _axes(
     ]
 
 
-def _by_visit(fit: Fit, holes: Array, missing: Array, visits: Visits, cumulative: bool) -> Array:
+def _by_visit(fit: Fit, holes: Array, visits: Visits, cumulative: bool) -> Array:
     if visits is None and not cumulative:
         return np.ones(len(holes))
     if not (fit.sample and fit.model and fit.model.time):
         raise DataError("To shift by visit, give a repeated-measures model with its time.")
-    names = visits_of(fit.sample.table, fit.model.id, fit.model.time)[2]
+    subject, visit, names = visits_of(fit.sample.table, fit.model.id, fit.model.time)
     multiples = np.ones(len(names)) * (visits is None)
-    for visit, multiple in _multiples(visits).items():
-        require_known(visit, names, "visit")
-        multiples[names.index(visit)] = as_grid(multiple, "A visit's multiple")[0]
-    grid = missing.reshape(-1, len(names)) * multiples
+    for word, multiple in _multiples(visits).items():
+        require_known(word, names, "visit")
+        multiples[names.index(word)] = as_grid(multiple, "A visit's multiple")[0]
+    missed = np.ones((subject.max() + 1, len(names)))  # A visit with no row was missed too.
+    missed[subject, visit] = np.isin(np.arange(len(subject)), holes)
+    grid = missed * multiples
     for j in range(1, len(names)) if cumulative else ():
-        grid[:, j] += grid[:, j - 1] * missing[j :: len(names)]
-    return grid.ravel()[holes]
+        grid[:, j] += grid[:, j - 1] * missed[:, j]
+    return grid[subject[holes], visit[holes]]
 
 
 def _multiples(visits: Visits) -> dict[str, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -23,6 +23,7 @@ from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, Workers
 
 _EXACT = 1e-6  # standard errors
+_WORTH_PROCESSES = 1500  # fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Curve:
 
     def sentences(
         self, axis: int, terms: Sequence[str], word: Callable[[str], str] = str
-    ) -> list[str]:
+    ) -> tuple[list[str], list[str]]:
         found, arm = [self.tipping(axis, term) for term in terms], self.axes[axis].arm
         grid, where = np.unique(self.points[:, axis]), f", in arm {arm}," * bool(arm)
         return self.scale.sentences(found, grid, self.column, word, where)
@@ -92,21 +93,20 @@ def trace(
     """`extend` adds to each fit whatever contrasts are wanted."""
     sample, name = under_mar.sample, shift.column.name
     assert sample is not None
-    grids = [refined(axis.asked) for axis in axes]
+    grids = [refined(axis.asked, whole=shift.whole) for axis in axes]
     require_points(math.prod(map(len, grids)))
     points, shares = np.array(list(product(*grids))), np.array([axis.share for axis in axes])
 
-    def at(point: Array) -> Fit:
-        if not point.any():
-            return under_mar
-        return replace(shifted_fit(under_mar, shift, point @ shares), sample=sample)
-
+    at = partial(_fit_at, under_mar, shift, shares)
     task, fits = f"Shifting {name}", list[Fit]()
     progress(task, 0, len(points))
     outcome = sample.regression.formula.response[0]
     if under_mar.family == "gaussian" and outcome.label == name and isinstance(shift, Shift):
         fits = _if_quadratic(points, at)
-    for fit in () if fits else workers.local(len(sample.rows)).map(at, list(points)):
+    # Repeated-measures fits are mostly Python, so many of them are worth starting processes for.
+    slow = under_mar.model is not None and len(points) * under_mar.m > _WORTH_PROCESSES
+    crew = Workers(workers.count) if slow else workers.local(len(sample.rows))
+    for fit in () if fits else crew.map(at, list(points), processes=slow):
         fits.append(fit)
         progress(task, len(fits), len(points))
     own = (
@@ -130,6 +130,12 @@ def trace(
         shift,
         distinct(own, held),
     )
+
+
+def _fit_at(under_mar: Fit, shift: Shift | LogOddsShift, shares: Array, point: Array) -> Fit:
+    """Without its sample, which would keep a copy of the column for every point."""
+    fit = shifted_fit(under_mar, shift, point @ shares) if point.any() else under_mar
+    return replace(fit, sample=None, given=None)
 
 
 def shifted_fit(under_mar: Fit, shift: Shift | LogOddsShift, delta: Array) -> Fit:

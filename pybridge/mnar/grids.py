@@ -47,9 +47,10 @@ def require_points(count: int) -> None:
         raise LimitError(f"The grid has {count:,} points; the limit is {MAX_POINTS:,}.")
 
 
-def refined(grid: Array) -> Array:
+def refined(grid: Array, *, whole: bool = False) -> Array:
     """With zero, and with further points on any side too coarse for finding a tipping point."""
     sides = [side for side in (grid[grid < 0][::-1], grid[grid > 0]) if 0 < len(side) < _COARSE]
     more = np.ravel([np.linspace(0, side[-1], _FINE + 1) for side in sides])
+    more = np.rint(more) if whole else more
     fresh = ~np.isclose(more[:, None], grid, rtol=1e-9, atol=0).any(axis=1)
-    return np.unique(np.r_[grid, 0.0, more[fresh]])
+    return np.unique(np.r_[grid, 0.0, more[fresh]]) + 0.0

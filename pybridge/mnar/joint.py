@@ -50,17 +50,16 @@ class JointFit(Fit):
     theta: Array
     """The estimates on that likelihood's scale."""
 
-    def heading(self) -> str:
-        return f"{super().heading()}\n{wrapped(CAUTION)}"
-
     def details(self) -> dict[str, Any]:
         return super().details() | {
+            "caution": CAUTION,
             "hazard": self.hazard.tidy(),
             "under_mar": self.under_mar.tidy(),
         }
 
     def text(self) -> str:
-        return f"{super().text()}\n\n{self.hazard.title}\n{text_table(self.hazard.shown())}"
+        hazard = f"{self.hazard.title}\n{text_table(self.hazard.shown())}"
+        return "\n\n".join([super().text(), hazard, wrapped(CAUTION)])
 
 
 @recorded

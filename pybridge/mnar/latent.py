@@ -30,7 +30,9 @@ def latent_margins(imputed: Imputations, column: Column, formula: Formula) -> Ar
     random = np.random.default_rng([imputed.seed or 0, *column.name.encode()])
     levels, plan = len(column.support), imputed.plan
     margins = np.zeros((imputed.m, levels - 1, len(column.holes)))
-    names = list(dict.fromkeys([*plan.columns, *formula.columns]))
+    # Another program is taken to have used every column, as mice and Stata usually do.
+    known = imputed.table.choose(None)[0] if plan.imported else plan.columns
+    names = list(dict.fromkeys([*known, *formula.columns]))
     for step in plan.steps:
         if step.column == column.name:
             names = [name for name in names if name not in step.left_out]

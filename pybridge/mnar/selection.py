@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,12 @@ class SelectionModel(Result):
     def sentence(self, term: str, word: Callable[[str], str] = str) -> str:
         outcome = self.isni.sample.regression.formula.outcome_label
         found, end = Tipping.of(term, self.grid, self.along(term)), self.guide_ends(term)
-        guide = "throughout" if np.isnan(end) else f"as far as {self.scale.size(end)}"
-        tipping = self.scale.sentences([found], self.grid, outcome, word)[0]
+        guide = (
+            "throughout"
+            if np.isnan(end)
+            else f"until those odds are {self.scale.size(end)} as high"
+        )
+        tipping = "".join(chain(*self.scale.sentences([found], self.grid, outcome, word)))
         return f"{tipping} ISNI is a good guide {guide}."
 
     @property

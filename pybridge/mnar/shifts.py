@@ -48,7 +48,7 @@ class Shift:
 class LogOddsShift:
     """The log-odds of the event, or of each higher level, move by delta."""
 
-    limits = -np.inf, np.inf
+    limits, whole = (-np.inf, np.inf), False
 
     def __init__(self, sample: Sample, column: Column, imputed: Imputations) -> None:
         regression, self.column = sample.regression, column
@@ -73,7 +73,7 @@ class LogOddsShift:
         return self.column.support[level] + self.absent
 
 
-def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOddsShift:
+def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shift | LogOddsShift:
     column, formula = imputed.table[name], sample.regression.formula
     derived = {step.column: step.detail for step in imputed.plan.steps if step.method == "derived"}
     followers = [other for other in formula.columns if name in derived.get(other, "")]
@@ -84,6 +84,10 @@ def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOdds
         and name in formula.outcomes,
         "has no order, so a shift has no direction; make it two-valued or ordinal": column.kind
         == "nominal",
+        "was imputed elsewhere, in a way that may use its other visits; impute it here": column.kind
+        != "continuous"
+        and imputed.plan.imported
+        and long,
         "has a column derived from it; write that expression in the formula instead": followers,
     }
     for reason, holds in refusals.items():

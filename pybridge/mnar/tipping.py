@@ -24,6 +24,8 @@ class Tipping:
     """Under MAR, at the 5% level."""
     significance: float
     """Where significance is lost or, if there was none, gained."""
+    opposite: float
+    """The same, on the other side of zero."""
     sign: float
     mc_error: float
     """Of `significance`, for a pooled fit."""
@@ -43,7 +45,10 @@ class Tipping:
             noise = rows["mc_error"] * np.sqrt(1 + 1.92 * rows["riv"] / (1 + rows["riv"]))
             slope = np.abs(np.gradient((low, high)[side], grid))
             error = np.interp(first, grid, noise) / max(np.interp(first, grid, slope), 1e-300)
-        return Tipping(term, significant, first, nearest_root(grid, estimate), float(error))
+        away = grid * first <= 0
+        opposite = [nearest_root(grid[away], end[away]) for end in (low, high)]
+        other = opposite[np.nan_to_num(np.abs(opposite), nan=np.inf).argmin()]
+        return Tipping(term, significant, first, other, nearest_root(grid, estimate), float(error))
 
 
 def nearest_root(grid: Array, values: Array) -> float:
@@ -68,13 +73,17 @@ class Scale:
             return f"{number(np.exp(min(departure * self.per, 700)), 2)} times"
         return f"{number(abs(departure), 2)} {'higher' if departure > 0 else 'lower'}"
 
-    def _error(self, found: Tipping) -> str:
-        if not found.mc_error > 0:
-            return ""
-        error = found.mc_error * (
-            self.per * np.exp(found.significance * self.per) if self.ratio else 1
-        )
-        return f" (Monte Carlo error {number(error, 1)})"
+    def _further(self, found: Tipping) -> str:
+        """What follows a tipping point in its sentence."""
+        words = ""
+        if found.mc_error > 0:
+            ends = found.significance + 1.96 * found.mc_error * np.array([-1, 1])
+            ends = ends.clip(*sorted([0, np.copysign(np.inf, found.significance)]))
+            sizes = np.exp(np.minimum(ends * self.per, 700)) if self.ratio else np.sort(abs(ends))
+            words = f" (Monte Carlo interval {number(sizes[0], 2)} to {number(sizes[1], 2)})"
+        if not np.isnan(found.opposite):
+            words += f", or about {self.size(found.opposite)}"
+        return words + f"; it changes sign at {self.size(found.sign)}" * (not np.isnan(found.sign))
 
     def sentences(
         self,
@@ -83,8 +92,8 @@ class Scale:
         column: str,
         word: Callable[[str], str] = str,
         where: str = "",
-    ) -> list[str]:
-        """One for each term that tips, the most fragile first; then those that never do."""
+    ) -> tuple[list[str], list[str]]:
+        """One for each term that tips, the most fragile first; and those about the rest."""
 
         def said(terms: list[str], change: str, size: str, flip: str = "") -> str:
             premise = self.premise.format(size=size, column=word(column))
@@ -97,16 +106,16 @@ class Scale:
                 [one.term],
                 "loses significance" if one.significant else _GAINS,
                 f"about {self.size(one.significance)}",
-                self._error(one)
-                + f"; it changes sign at {self.size(one.sign)}" * (not np.isnan(one.sign)),
+                self._further(one),
             )
             for one in sorted(tipped, key=lambda one: (not one.significant, abs(one.significance)))
         ]
         ends = [self.size(end) for end in grid[[0, -1]] if end or self.ratio]
         span = ("anywhere from " if len(ends) > 1 else "up to ") + " to ".join(ends or ["0"])
+        steady = []
         for state, name in ((True, "significant"), (False, "non-significant")):
             if terms := [
                 t.term for t in found if np.isnan(t.significance) and t.significant == state
             ]:
-                sentences.append(said(terms, f"stay{'s' * (len(terms) == 1)} {name}", span))
-        return sentences
+                steady.append(said(terms, f"stay{'s' * (len(terms) == 1)} {name}", span))
+        return sentences, steady

@@ -62,8 +62,20 @@ def arm_contrasts(fit: Fit, arm: str) -> dict[str, Array]:
         for j in np.unique(np.asarray(clusters.visit)):
             if (contrast := change[:, clusters.visit == j].mean(axis=1)).any():
                 label = f"{column.word(value)} vs {column.word(first)}"
-                contrasts[f"{label} at {model.time} {clusters.visits[j]}"] = contrast
+                known = _estimable(fit, sample, contrast)
+                contrasts[f"{label} at {model.time} {clusters.visits[j]}"] = (
+                    contrast if known else np.nan * contrast
+                )
     return contrasts
+
+
+def _estimable(fit: Fit, sample: Sample, contrast: Array) -> bool:
+    """Whether it weights the aliased terms as the rows that were fitted do."""
+    if not (aliased := np.isnan(fit.estimates[0])).any():
+        return True
+    x = sample.problem(range(1)).x[0]
+    implied = contrast[~aliased] @ np.linalg.lstsq(x[~aliased].T, x[aliased].T)[0]
+    return np.allclose(implied, contrast[aliased], atol=1e-8 * np.abs(contrast).max())
 
 
 def with_contrasts(*fits: Fit) -> pd.DataFrame:
@@ -73,5 +85,5 @@ def with_contrasts(*fits: Fit) -> pd.DataFrame:
 
 
 def at_last_visit(fit: Fit) -> tuple[str, ...]:
-    terms = [term for part in fit.additions for term in part.tidy()["term"]]
+    terms = fit.additions[0].tidy()["term"].tolist() if fit.additions else []
     return tuple(t for t in terms if t.rpartition(" at ")[2] == terms[-1].rpartition(" at ")[2])

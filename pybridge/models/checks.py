@@ -102,6 +102,7 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
     figures: dict[str, Array] = {}
     with np.errstate(all="ignore"):
         if problem.time is not None:
+            weights = weights / weights.mean()
             model = Cox(z, problem.time[0], y[0], weights[0], eta)
             origin = np.zeros(z.shape[:2])
             martingale, score = model.residuals(origin)

@@ -41,7 +41,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         else None
     )
     estimates, covariances, errors = [], [], None
-    results: list[_One] = []
+    results, memory = list[_One](), list[Array]()
     for draw in range(sample.source.m):
         data = Standardised(sample, clusters, draw)
         if isinstance(model, GEE):
@@ -49,7 +49,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         elif family.discrete:
             one = _logistic(data)
         else:
-            one = _normal(data, model.reml, results[-1].theta if results else None)
+            one = _normal(data, model.reml, results[-1].theta if results else None, memory)
             if errors is None and one.theta is not None:
                 back = np.nan_to_num(data.jacobian)
                 errors = back @ data.normal.covariance_errors(one.theta, model.reml) @ back.T
@@ -114,11 +114,10 @@ def _logistic(data: Standardised) -> _One:
     )
 
 
-def _normal(data: Standardised, reml: bool, start: Array | None) -> _One:
-    # A boundary estimate is a saddle for the next data set, so start a little off it.
-    theta = data.normal.fit(
-        reml, None if start is None else 0.9 * start + 0.1 * data.normal.structure.start
-    )
+def _normal(data: Standardised, reml: bool, start: Array | None, memory: list[Array]) -> _One:
+    if start is not None and not memory:  # A boundary is a saddle here, so start a little off it.
+        start = 0.9 * start + 0.1 * data.normal.structure.start
+    theta = data.normal.fit(reml, start, memory)
     deviance = data.normal.deviance(theta, reml=reml)[0] + 2 * data.normal.rows * np.log(data.scale)
     if reml:
         deviance -= 2 * np.linalg.slogdet(data.jacobian[data.basis.kept])[1]

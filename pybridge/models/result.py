@@ -104,6 +104,18 @@ class Fit(Result):
         references = self.sample.design.references if self.sample else {}
         return {factor.label: factor.levels[level] for factor, level in references.items()}
 
+    def comparable(self, references: Mapping[str, str]) -> pd.DataFrame:
+        """The rows of `tidy` that mean what they would under these reference levels."""
+        moved = [f for f, level in self.references.items() if references.get(f, level) != level]
+        lost = [
+            j
+            for label, span in self.groups.items()
+            if set(moved) & {label, *label.split(":")}
+            for j in span
+        ]
+        table = self.tidy().drop(lost)
+        return table[table["term"] != INTERCEPT] if lost else table
+
     @property
     def covariance(self) -> pd.DataFrame:
         """Rubin's total covariance, for a pooled fit."""

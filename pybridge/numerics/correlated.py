@@ -62,9 +62,13 @@ class Correlated(ABC):
         gradient = by_theta.reshape(len(theta), -1) @ slope(m).ravel()
         return value, gradient if beta is None else np.append(-2 * w[:-1] @ residual, gradient)
 
-    def fit(self, reml: bool, start: Array | None = None) -> Array:
+    def fit(
+        self, reml: bool, start: Array | None = None, memory: list[Array] | None = None
+    ) -> Array:
         start = self.structure.start if start is None else start
-        return minimise(lambda theta: self.deviance(theta, reml=reml), start, TOO_COMPLEX)
+        return minimise(
+            lambda theta: self.deviance(theta, reml=reml), start, TOO_COMPLEX, memory=memory
+        )
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         w = self.reduce(self.matrix(theta)).w

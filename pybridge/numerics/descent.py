@@ -14,6 +14,7 @@ TOO_COMPLEX = (
     "The repeated-measures model did not converge. Try a simpler covariance or fewer random "
     "effects, and look for a visit with very few observed values."
 )
+_BORROWED_STEPS = 12
 _STEP = 1e-5  # parameters are on the scale of 1
 
 
@@ -33,25 +34,35 @@ def minimise(
     theta: Array,
     failure: str,
     curvature: Callable[[Array], Array] | None = None,
+    memory: list[Array] | None = None,
 ) -> Array:
     """Newton's method, with the Hessian's eigenvalues made positive and the step halved.
 
-    Without a `curvature` function, the Hessian is taken by differences.
+    Without a `curvature` function, the Hessian is taken by differences. `memory` keeps it for a
+    similar problem, whose first steps then update it by BFGS instead.
     """
-    steps = _STEP / 10 * np.eye(len(theta))
+    steps, memory = _STEP / 10 * np.eye(len(theta)), [] if memory is None else memory
+    borrowed = _BORROWED_STEPS * bool(memory)
     with np.errstate(all="ignore"):
         value, gradient = deviance(theta)
-        for _ in range(100):
-            rough = (
-                curvature(theta)
-                if curvature
-                else np.array([deviance(theta + h)[1] - gradient for h in steps]) / (_STEP / 10)
-            )
-            if not np.isfinite(rough).all():
+        for turn in range(100):
+            if turn >= borrowed:
+                rough = (
+                    curvature(theta)
+                    if curvature
+                    else np.array([deviance(theta + h)[1] - gradient for h in steps]) / (_STEP / 10)
+                )
+                memory[:] = [(rough + rough.T) / 2]
+            if not np.isfinite(matrix := memory[0]).all():
                 break
-            sizes, axes = np.linalg.eigh((rough + rough.T) / 2)
+            sizes, axes = np.linalg.eigh(matrix)
             step = -axes @ (gradient @ axes / np.maximum(np.abs(sizes), 1e-7))
-            if -step @ gradient < 1e-7 and sizes[0] > -1e-4 * sizes[-1]:
+            near = -step @ gradient < (1e-7 if turn >= borrowed else 1e-10)
+            if near and sizes[0] > -1e-4 * sizes[-1]:
+                if (
+                    sizes[0] < 1e-4 * sizes[-1]
+                ):  # At a boundary it tells nothing of the next problem.
+                    memory.clear()
                 return theta + step
             step /= max(1.0, np.abs(step).max())
             for _ in range(30):
@@ -59,5 +70,9 @@ def minimise(
                 if trial[0] <= value + 1e-6 + 1e-9 * abs(value):
                     break
                 step /= 2
+            change, pushed = trial[1] - gradient, matrix @ step
+            if turn < borrowed and change @ step > 0:
+                memory[0] = matrix + np.outer(change, change / (change @ step))
+                memory[0] -= np.outer(pushed, pushed / (pushed @ step))
             theta, (value, gradient) = theta + step, trial
     raise ModelError(failure)

@@ -18,6 +18,15 @@ _TOP = _BINS**2 - 4
 _TIE = 3  # what rounding can put between equal predictions
 
 
+@njit(inline="always")
+def _tamed(value: float, centre: float, reach: float) -> float:
+    """Beyond `reach` the scale is logarithmic, so that an outlier cannot tie all the others."""
+    gap = value - centre
+    if abs(gap) <= reach:
+        return value
+    return centre + np.sign(gap) * reach * (1 + np.log(abs(gap) / reach))
+
+
 @njit(nogil=True, error_model="numpy")
 def nearest(predicted: Array, donors: Array, wanted: Array, k: int) -> tuple[Array, Array, Array]:
     """From all predictions (chains, rows), the donors' rows, and the recipients' predictions.
@@ -34,11 +43,18 @@ def nearest(predicted: Array, donors: Array, wanted: Array, k: int) -> tuple[Arr
         low = high = values[donors[0]]
         for row in donors:
             low, high = min(low, values[row]), max(high, values[row])
+        sample = np.sort(values[donors[:: 1 + n // 16]])
+        trim = len(sample) // 8
+        centre, bulk = sample[len(sample) // 2], sample[-1 - trim] - sample[trim]
+        reach = max(100.0 * bulk, 1e-4 * (high - low), 1e-30)
+        low, high = _tamed(low, centre, reach), _tamed(high, centre, reach)
         scale = _TOP / max(max(high, 0) - min(low, 0), 1e-6)
         # A radix sort of the predictions as integers. Afterwards `coarse` has each bin's start.
         fine, coarse = np.zeros(_BINS + 1, np.uint32), np.zeros(_BINS + 2, np.uint32)
         for i in range(n):
-            keys[i] = key = int((values[donors[i]] - low) * scale) & (_BINS**2 - 1)
+            keys[i] = key = int((_tamed(values[donors[i]], centre, reach) - low) * scale) & (
+                _BINS**2 - 1
+            )
             fine[(key & (_BINS - 1)) + 1] += 1
             coarse[(key >> _DIGIT) + 2] += 1
         for digit in range(_BINS):
@@ -55,7 +71,9 @@ def nearest(predicted: Array, donors: Array, wanted: Array, k: int) -> tuple[Arr
         for i in range(1, n):
             tied[chain * n + i] = ranked[i] - ranked[i - 1] <= _TIE
         for i in range(wanted.shape[1]):
-            key = int(min(max((wanted[chain, i] - low) * scale, 0), _TOP)) & (_BINS**2 - 1)
+            key = int(
+                min(max((_tamed(wanted[chain, i], centre, reach) - low) * scale, 0), _TOP)
+            ) & (_BINS**2 - 1)
             # The k nearest begin after j once the key has passed the midpoint of j and j + k.
             start, stop = max(0, coarse[key >> _DIGIT] - k), min(n - k, coarse[(key >> _DIGIT) + 1])
             while start < stop:

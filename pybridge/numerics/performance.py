@@ -19,7 +19,12 @@ def performance(problem: Problem, eta: Array) -> dict[str, Array]:
     whole = eta if problem.offset is None else eta + problem.offset
     y, weights = (np.broadcast_to(part, eta.shape) for part in (problem.y, problem.weights))
     both = np.concatenate([ones, eta[:, None]], axis=1)
-    slope = _coefficient(replace(problem, x=both), np.array([0.0, 1.0]))
+    varies = y.any() if problem.time is not None else np.ptp(y, axis=1).all()
+    slope = (
+        _coefficient(replace(problem, x=both), np.array([0.0, 1.0]))
+        if varies
+        else np.nan * eta[:, 0]
+    )
     if problem.time is not None:
         assert family is COX
         pairs = zip(whole, y, strict=True)
@@ -30,6 +35,7 @@ def performance(problem: Problem, eta: Array) -> dict[str, Array]:
     mean, total = family.mean(whole), weights.sum(axis=1)
     with np.errstate(all="ignore"):
         deviance, null = deviance_at(problem, eta), estimate(replace(problem, x=ones)).deviance
+    null = np.where(varies, null, np.nan)
     if family is BINOMIAL:
         return {
             "auc": np.array(list(map(auc, whole, y, weights))),

@@ -48,12 +48,16 @@ def _by_mice(job: Job, curve: Curve, delta: np.ndarray) -> Job:
     shift, job = curve.shift, replace(job, title="its own delta adjustment")
     if job.why_not:
         return job
-    if np.ptp(delta) or shift.column.kind == "ordinal" or np.isfinite(shift.limits[0]):
+    if np.ptp(delta) or shift.column.kind == "ordinal" or np.isfinite(shift.limits[1]):
         return replace(job, why_not="The check covers one delta for a continuous or binary column.")
     if curve.column not in job.columns:
         return replace(job, why_not="The column is derived from others.")
     sign = shift.sign if isinstance(shift, LogOddsShift) else 1
-    more = {"shifted": job.columns.index(curve.column) + 1, "delta": sign * delta[0]}
+    more = {
+        "shifted": job.columns.index(curve.column) + 1,
+        "delta": sign * delta[0],
+        "lowest": shift.limits[0],
+    }
     return replace(job, arguments=lambda: job.arguments() | more)
 
 

@@ -16,6 +16,7 @@ from pybridge.data.fingerprint import fingerprint
 from pybridge.errors import DataError, counted, listed
 from pybridge.files import PathLike, atomic, require_writable, shipped
 from pybridge.limits import SMALLEST_GROUP
+from pybridge.models.arms import at_last_visit
 from pybridge.rbridge.checking import Check
 from pybridge.reporting import figures
 from pybridge.reporting.document import CONTENTS, Document
@@ -129,6 +130,7 @@ def _environment() -> Environment:
         "figures": figures,
         "background": background,
         "effects": effects,
+        "at_last_visit": at_last_visit,
         "counted": counted,
         "CONTENTS": CONTENTS,
         "MEASURES": MEASURES,

@@ -8,10 +8,10 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from pybridge.data.declarations import as_names
+from pybridge.data.declarations import Declarations, as_names
 from pybridge.data.panel import visits_of
 from pybridge.data.table import Table
-from pybridge.errors import DataError, listed, require_known
+from pybridge.errors import DataError, Notice, listed, require_known
 from pybridge.numerics.families import logistic
 from pybridge.numerics.linalg import Array, standardise
 from pybridge.parallel import settle_seed
@@ -50,7 +50,8 @@ def ampute(
         raise DataError("Name the columns to delete from; for dropout, both id and time too.")
     table.columns(names)
     drivers = _drivers(table, names, mechanism, depends_on, long=id is not None)
-    random, frame = np.random.default_rng([settle_seed(seed), 11]), data.copy()
+    seed, frame = settle_seed(seed), data.copy()
+    random = np.random.default_rng([seed, 11])
     if id and time:
         score = _score(table, drivers or names) * (mechanism != "mcar") * strength
         lost = dict.fromkeys(
@@ -64,7 +65,11 @@ def ampute(
     for name, rows in lost.items():
         position = table.names.index(name)
         frame.isetitem(position, frame.iloc[:, position].mask(rows))
-    return frame
+    fact = (
+        f"Values of {listed(names)} were deleted on purpose ({mechanism}, rate {rate:g}, seed "
+        f"{seed})."
+    )
+    return Declarations.of(data).noting([Notice(fact, "", tuple(names))]).attached_to(frame)
 
 
 def _drivers(
@@ -93,7 +98,10 @@ def _drivers(
 def _score(table: Table, names: list[str]) -> Array:
     """A factor counts by the positions of its levels."""
     z = standardise(np.array([column.values for column in table.columns(names)]))[0]
-    return standardise(np.nan_to_num(z).sum(axis=0, keepdims=True))[0][0]
+    total = np.nan_to_num(z).sum(axis=0)
+    if total.std() < 1e-6:
+        raise DataError(f"The score from {listed(names)} is constant, so nothing can depend on it.")
+    return (total - total.mean()) / total.std()
 
 
 def _chances(score: Array, rate: float) -> Array:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pybridge.data.panel import Panel
+from pybridge.data.declarations import spell
+from pybridge.data.panel import Panel, repeated_identifier
 from pybridge.data.table import Table
 from pybridge.errors import PybridgeError
 from pybridge.models.fitting import fit_sample
+from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.screens.missingness import Patterns, compare_groups, describe
@@ -28,7 +30,31 @@ class Background:
     """Complete against incomplete participants; in long data, at the first visit."""
     participants: int
     complete: int
+    regression: Regression
+    table: Table
     long: bool = False
+    clustered: bool = False
+    """Rows are not participants, and there is no grid of visits by which to count those."""
+
+    @property
+    def event(self) -> str | None:
+        """What a two-valued outcome counts, in words."""
+        outcome, value = self.regression.formula.response[-1], self.regression.event
+        if value is None:
+            return None
+        word = outcome.levels[int(value)] if outcome.levels else spell(value)
+        return f"{self.table.known.labels.get(outcome.label, outcome.label)} = {word}"
+
+    @property
+    def outcomes(self) -> tuple[int, int, float | None]:
+        """Of the observed outcomes: how many, the events, and any median time of follow-up."""
+        y, _, time = self.regression.response(self.table.observed)
+        seen = ~np.isnan(y)
+        return (
+            int(seen.sum()),
+            int(y[seen].sum()),
+            None if time is None else float(np.median(time[seen])),
+        )
 
 
 def of_study(study: Study) -> Background:
@@ -51,7 +77,16 @@ def of_study(study: Study) -> Background:
         flow.append(
             (f"In the model after {'imputation' if two.fit.pooled else 'weighting'}", two.n, given)
         )
-    return Background(flow, patterns, patterns.comparison, n, patterns.complete_rows)
+    return Background(
+        flow,
+        patterns,
+        patterns.comparison,
+        n,
+        patterns.complete_rows,
+        study.question.base,
+        table,
+        clustered=bool(study.settings.id or repeated_identifier(table)),
+    )
 
 
 def of_fit(fit: Fit) -> Background | None:
@@ -81,7 +116,17 @@ def of_fit(fit: Fit) -> Background | None:
         (f"{unit} complete for the model", patterns.complete_rows, n),
         (f"{unit} analysed" + ", with imputed values" * fit.pooled, fit.n or 0, n),
     ]
-    return Background(flow, patterns, comparison, len(complete), int(complete.sum()), bool(panel))
+    return Background(
+        flow,
+        patterns,
+        comparison,
+        len(complete),
+        int(complete.sum()),
+        fit.sample.regression,
+        table,
+        bool(panel),
+        not panel and bool(fit.model or repeated_identifier(fit.sample.table)),
+    )
 
 
 def complete_cases(fit: Fit) -> Fit | None:

@@ -113,19 +113,10 @@ class Resampler:
         except (PybridgeError, np.linalg.LinAlgError) as error:
             return str(error)
         optimism = {name: inside[name].mean() - outside[name].mean() for name in inside}
-        shifted = [
-            f for f, level in fit.references.items() if self._reference(f) not in (None, level)
-        ]
-        comparable = {
-            fit.terms[j]: fit.combined.estimate[j]
-            for label, span in fit.groups.items()
-            if label not in shifted
-            for j in span
-        }
-        return _Replicate(stage.selected, comparable, optimism)
-
-    def _reference(self, factor: str) -> str | None:
-        return self.final.references.get(factor)
+        rows = fit.comparable(self.final.references)
+        return _Replicate(
+            stage.selected, dict(zip(rows["term"], rows["estimate"], strict=True)), optimism
+        )
 
 
 def resampled_rows(

@@ -63,6 +63,7 @@ class Experiment:
     """The arguments of `ampute`, where the design's own deletions are not wanted."""
     methods: tuple[str, ...]
     terms: tuple[str, ...]
+    references: Mapping[str, str]
     m: int | None
     seed: int
 
@@ -86,15 +87,15 @@ class Experiment:
         return found
 
     def __call__(self, number: int) -> dict[str, Outcome | str]:
+        results = self.results(number).items()
         return {
-            method: result
-            if isinstance(result, str)
-            else Outcome(
-                result.tidy().set_index("term").reindex(self.terms)[FIGURES].to_numpy(float),
-                result.selected if isinstance(result, Stage) else (),
-            )
-            for method, result in self.results(number).items()
+            k: found if isinstance(found, str) else self._outcome(found) for k, found in results
         }
+
+    def _outcome(self, result: Fit | Stage) -> Outcome:
+        fit, chosen = (result.fit, result.selected) if isinstance(result, Stage) else (result, ())
+        rows = fit.comparable(self.references).set_index("term").reindex(self.terms)
+        return Outcome(rows[FIGURES].to_numpy(float), chosen)
 
     def _run(
         self, full: pd.DataFrame, holed: pd.DataFrame, seed: int, done: dict[str, Any], method: str

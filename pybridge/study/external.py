@@ -12,7 +12,7 @@ import pandas as pd
 from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Source, Table
-from pybridge.errors import DataError, Notice, distinct, listed, require_whole
+from pybridge.errors import DataError, Notice, counted, distinct, listed, require_whole
 from pybridge.imputation.impute import impute_table
 from pybridge.imputation.specification import Wishes
 from pybridge.models.performance import (
@@ -36,6 +36,11 @@ from pybridge.results import Result, recorded
 if TYPE_CHECKING:
     from pybridge.study.result import Study
 
+_ENOUGH = 100  # observed outcomes
+_RANGES = dict.fromkeys(("auc", "concordance", "brier"), (0.0, 1.0)) | {
+    "r_squared": (-np.inf, 1.0),
+    "rmse": (0.0, np.inf),
+}
 _RESAMPLES, _FEWEST, _RESAMPLED_ROWS = 200, 30, 10_000_000
 
 
@@ -45,20 +50,22 @@ class ExternalValidation(Result):
     sample: Sample
     measures: pd.DataFrame
     calibration: pd.DataFrame
+    observed: int
+    """Rows whose outcome was not imputed."""
     seed: int
 
     def heading(self) -> str:
         m = self.sample.source.m
-        return (
-            f"External validation of {self.fit.formula} on {len(self.sample.rows):,} rows"
-            + f", imputed {m} times on their own (seed {self.seed})" * (m > 1)
-        )
+        return f"External validation of {self.fit.formula} on {len(self.sample.rows):,} rows" + (
+            f" ({self.observed:,} with an observed outcome), imputed {m} times on their own, "
+            f"seed {self.seed}"
+        ) * (m > 1)
 
     def tidy(self) -> pd.DataFrame:
         return self.measures.copy()
 
     def summary(self) -> dict[str, Any]:
-        sizes = {"n": len(self.sample.rows), "m": self.sample.source.m}
+        sizes = {"n": len(self.sample.rows), "observed": self.observed, "m": self.sample.source.m}
         return {"formula": self.fit.formula, **sizes, "seed": self.seed}
 
     def details(self) -> dict[str, Any]:
@@ -89,6 +96,17 @@ def validate(
     if regression.weights and not set(regression.weights.columns) <= set(own.table.frame):
         regression = replace(regression, weights=None)  # Those of dropout belong to the old rows.
     table, notices = recoded(data, own.table, regression.columns)
+    y, _, time = regression.response(table.observed)
+    answered = y[~np.isnan(y)]
+    if not (answered.any() if time is not None else np.ptp(answered)):
+        raise DataError(
+            "The external data have only one outcome, so there is nothing to validate on."
+        )
+    if len(answered) < max(_ENOUGH, table.rows / 2):
+        fact = (
+            f"With only {counted(len(answered), 'observed outcome')}, these figures are imprecise."
+        )
+        notices.append(Notice(fact))
     with engaged(workers) as crew:
         source: Source = table
         if not table.complete_rows(regression.columns).all():
@@ -96,6 +114,12 @@ def validate(
             source = imputed = impute_table(table, wishes, m, None, seed, crew)
             notices += imputed.notices
         sample = carried_to(replace(fit, sample=replace(own, regression=regression)), source)
+        unknown = np.isnan(fit.estimates[0]) & ~own.problem(range(1)).x[0].any(axis=1)
+        if (met := unknown & sample.problem(range(1)).x[0].any(axis=1)).any():
+            raise DataError(
+                f"The model has no estimate for {listed(np.array(fit.terms)[met])}, which the "
+                "external data have. Leave those rows out."
+            )
         each = measure(fit, sample)
         values = np.array(list(each.values())).T
         spread = values.var(axis=0, ddof=min(1, source.m - 1))
@@ -107,14 +131,19 @@ def validate(
     pooled = pool_moments(values.mean(axis=0), within, spread, source.m, np.inf)
     margin = critical_t(pooled.df) * pooled.std_error
     figures = {"measure": list(each), "apparent": apparent, "external": pooled.estimate}
-    ends = {"conf_low": pooled.estimate - margin, "conf_high": pooled.estimate + margin}
+    low, high = np.array([_RANGES.get(name, (-np.inf, np.inf)) for name in each]).T
+    ends = {
+        "conf_low": np.maximum(pooled.estimate - margin, low),
+        "conf_high": np.minimum(pooled.estimate + margin, high),
+    }
     return ExternalValidation(
         fit=fit,
         sample=sample,
         measures=pd.DataFrame(figures | ends),
         calibration=calibration_curve(groups) if groups else pd.DataFrame(),
+        observed=len(answered),
         seed=seed,
-        notices=distinct(notices, sample.notices),
+        notices=distinct(notices, sample.notices * (len(sample.rows) < table.rows)),
         source=table.known.source,
         labels=fit.labels,
         given=table.given,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -102,6 +103,17 @@ class Study(Result):
         keep, outcome = list(map(word, self.question.keep)), word(self.outcome)
         count = len(self.question.candidates) - len(keep)
         adjusted = f", with {listed(keep, quote='')} kept in the model" if keep else ""
+        if count == 0:
+            return (
+                f"Every candidate was kept in the model of {outcome}: "
+                f"{listed(keep, quote='', most=20)}."
+            )
+        if count == 1:
+            name = next(word(n) for n in self.question.candidates if n not in self.question.keep)
+            return (
+                f"The one candidate, {name}, was {'not ' * (not found)}selected as a predictor of "
+                f"{outcome}{adjusted}."
+            )
         if not found:
             return f"None of {count} candidates was selected as a predictor of {outcome}{adjusted}."
         verb = "was selected as a predictor" if len(found) == 1 else "were selected as predictors"
@@ -109,6 +121,15 @@ class Study(Result):
             f"{len(found)} of {count} candidates {verb} of {outcome}{adjusted}: "
             f"{listed(found, quote='', most=20)}."
         )
+
+    def robustness(self, word: Callable[[str], str] = str) -> list[str]:
+        """The sensitivity analysis in sentences, the overturned effects first."""
+        sentences = self.sensitivity.sentences(word) if self.sensitivity else []
+        if sentences and not self.final.fit.pooled:
+            sentences[0] = (
+                f"With the same variables fitted to the imputed data, t{sentences[0][1:]}"
+            )
+        return sentences
 
     def heading(self) -> str:
         return "\n".join(
@@ -135,7 +156,7 @@ class Study(Result):
             f"{fit.title}, {self.final.title.lower()} ({fit.n:,} "
             f"rows{facts})\n{text_table(self.shown())}",
             "P-values and intervals after selection are optimistic.",
-            bullets(self.sensitivity.sentences() if self.sensitivity else ()),
+            bullets(self.robustness()),
             *(part.text() for part in (self.validation, self.external) if part),
         ]
         return "\n\n".join(filter(None, blocks))

@@ -95,6 +95,10 @@ def run_screens(
     try:
         little = little_test(table, [*outcomes, *one.screened, *auxiliary])
         p, sentence = little.p_value, little.verdict(limits.mcar)
+        if little.patterns == 1:
+            sentence = (
+                "Those columns and the auxiliaries are complete, so there is nothing to test."
+            )
         if p is not None:
             sentence = (
                 f"Little's test gives chi-square {number(little.statistic, 4)} on {little.df:,} "
@@ -209,7 +213,7 @@ def _decision(
 ) -> Decision:
     if few or random:
         reason = (
-            "few rows are incomplete"
+            "few rows lack the outcome or a candidate that passed the first screens"
             if few
             else "there is no evidence against values being missing completely at random (MCAR)"
         )

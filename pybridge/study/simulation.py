@@ -138,6 +138,7 @@ def simulate(
         deletion or None,
         tuple(chosen),
         whole.terms,
+        whole.references,
         m,
         settle_seed(seed),
     )

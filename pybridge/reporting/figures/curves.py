@@ -80,7 +80,9 @@ def delta_map(curve: Curve, terms: Sequence[str], names: Names) -> tuple[Figure,
             if (margin > 0).any():
                 axes.contourf(x, y, margin, [0, np.inf], colors=colour)
         lines = axes.contour(x, y, estimate, 7, colors=RULE, linewidths=0.6, linestyles="solid")
-        axes.clabel(lines, fontsize=8)
+        for label in axes.clabel(lines, fontsize=8):
+            place = (np.array(label.get_position()) - (x[0], y[0])) / (np.ptp(x), np.ptp(y))
+            label.set_visible(bool((np.abs(place - 0.5) < 0.46).all()))
         axes.plot(0, 0, "o", color="black")
         axes.annotate("MAR", (0, 0), (5, 5), textcoords="offset points")
         axes.set_title(shortened(names.term(term), 44), fontsize=9.5)
