@@ -29,7 +29,7 @@ def jobs(rows):
         "impute": partial(pb.impute, data, **quick),
         "impute, mvn": partial(pb.impute, data.filter(like="x"), method="mvn", **quick),
         "fit": partial(pb.fit, FORMULA, imputed),
-        "checks, Cox": lambda: pb.fit("Surv(time, event) ~ x6 + x9", timed).checks(),
+        "checks, Cox": lambda: pb.fit("Surv(time, event) ~ x6 + x18", timed).checks(),
         "ipw": partial(pb.ipw, "y ~ x0 + x3", data),
         "sensitivity": partial(pb.sensitivity, FORMULA, imputed, workers=1),
         "selection_model": partial(pb.selection_model, "x1 ~ x0 + x3", data, gamma=[0.05]),

@@ -71,13 +71,15 @@ def gram(x: Array, weights: Array | None = None) -> Array:
     return total
 
 
-def transform(matrix: Array, x: Array, origin: Array) -> Array:
+def transform(matrix: Array, x: Array, origin: Array | None = None) -> Array:
     """matrix @ (x - origin) for a long x, by the same short blocks."""
-    out = np.empty((len(x), len(matrix), x.shape[-1]))
-    size = max(_SHORTEST, _SMALL_PRODUCT // max(1, matrix.size))
+    terms = matrix.shape[-2]
+    out = np.empty((len(x), terms, x.shape[-1]))
+    size = max(_SHORTEST, _SMALL_PRODUCT // max(1, terms) ** 2)
     for start in range(0, x.shape[-1], size):
-        block = slice(start, start + size)
-        np.matmul(matrix, x[..., block] - origin[:, None], out=out[..., block])
+        part = x[..., start : start + size]
+        part = part if origin is None else part - origin[:, None]
+        np.matmul(matrix, part, out=out[..., start : start + size])
     return out
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.numerics.linalg import Array, gram
+from pybridge.numerics.linalg import Array, gram, transform
 
 SINGULAR = 1e-9  # a residual variance, of a standardised column given the others
 _BLOCK = 1 << 20  # elements in one stack of per-row matrices
@@ -71,19 +71,20 @@ class Incomplete:
         sets, size = len(residual), self.terms**2
         flat = residual.reshape(sets, -1)
         flat[:, self.holes] = 0.0
-        pull, spread, used = (-precision @ residual).reshape(sets, -1), np.zeros(sets * size), 0
+        pull = transform(-precision, residual).reshape(sets, -1)
+        spread, used = np.zeros(sets * size), 0
         for columns, counts, cells in self.blocks:
             pairs = columns[:, None] * self.terms + columns
-            root = _inverse_root(precision.reshape(sets, -1).take(pairs, axis=1))
-            by_row = np.repeat(root, counts, axis=-1)
-            white = np.einsum("bijn,bjn->bin", by_row, pull.take(cells, axis=1))
+            block = _invert(precision.reshape(sets, -1).take(pairs, axis=1), root=noise is not None)
+            by_row = np.repeat(block, counts, axis=-1)
+            found = np.einsum("bijn,bjn->bin", by_row, pull.take(cells, axis=1))
             if noise is None:
                 places = pairs.ravel() + size * np.arange(sets)[:, None]
-                inverse = np.einsum("bijn,bikn->bjkn", root * counts, root)
-                spread += np.bincount(places.ravel(), inverse.ravel(), len(spread))
+                spread += np.bincount(places.ravel(), (block * counts).ravel(), len(spread))
             else:
-                white += noise[:, used : (used := used + cells.size)].reshape(white.shape)
-            flat[:, cells] = np.einsum("bijn,bin->bjn", by_row, white)
+                found += noise[:, used : (used := used + cells.size)].reshape(found.shape)
+                found = np.einsum("bijn,bin->bjn", by_row, found)
+            flat[:, cells] = found
         return spread.reshape(precision.shape)
 
     def em_step(self, values: Array, theta: Array, ridge: float = 0) -> Array:
@@ -101,20 +102,23 @@ def moments_of(values: Array) -> tuple[Array, Array]:
     return mean, gram(values) - values.shape[-1] * mean * mean.mT
 
 
-def _inverse_root(stack: Array) -> Array:
-    """For positive definite K (B, k, k, count), the triangular W with W'W = K⁻¹.
+def _invert(stack: Array, *, root: bool) -> Array:
+    """For positive definite K (B, k, k, count): K⁻¹, or the triangular W with W'W = K⁻¹.
 
     For a small k, eliminating across the whole stack beats a LAPACK call for each matrix.
     """
     if stack.shape[1] > 24:
-        return np.moveaxis(np.linalg.inv(np.linalg.cholesky(np.moveaxis(stack, 3, 1))), 1, 3)
+        matrices = np.moveaxis(stack, 3, 1)
+        return np.moveaxis(np.linalg.inv(np.linalg.cholesky(matrices) if root else matrices), 1, 3)
     for j in range(stack.shape[1]):
-        row, below = stack[:, j], stack[:, j + 1 :]
-        pivot = 1 / np.sqrt(row[:, j, None])
-        row[:, j], below[:, :, j] = 1.0, 0.0
-        row *= pivot
-        below -= row[:, j + 1 :, None] * row[:, None]
-        row[:, j + 1 :] = 0.0
+        row, others = stack[:, j], stack[:, j + 1 :] if root else stack
+        pivot, column = 1 / row[:, j, None], others[:, :, j].copy()
+        others[:, :, j], row[:, j] = 0.0, 1.0
+        scaled = row * pivot
+        others -= column[:, :, None] * scaled[:, None]
+        row[:] = scaled / np.sqrt(pivot) if root else scaled
+        if root:
+            row[:, j + 1 :] = 0.0
     return stack
 
 
