@@ -151,10 +151,11 @@ class Cells:
         proven = {
             mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()
         }
-        unclear = sample.filter(_matches(sample, _EITHER_WAY)).to_pylist()
-        return proven, min(
-            unclear, key=lambda word: any(mark in word for mark in proven), default=None
-        )
+        unclear = sample.filter(_matches(sample, _EITHER_WAY))
+        if not len(unclear):
+            return proven, None
+        explained = np.any([_matches(unclear, re.escape(mark)) for mark in proven], axis=0)
+        return proven, unclear[int(np.argmin(explained))].as_py()
 
     def stands_apart(self, decimal: str) -> bool:
         """Whether reading 1,234 as thousands puts it far from every other number."""
