@@ -11,7 +11,7 @@ from pybridge.version import __version__
 _HOMES = {
     "errors": ("PybridgeError", "Notice"),
     "data.reading": ("read",),
-    "data.cleaning": ("declare",),
+    "data.declaring": ("declare",),
     "imputation.impute": ("impute",),
     "imputation.imputations": ("Imputations",),
     "imputation.storage": ("load",),

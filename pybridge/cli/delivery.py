@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import pybridge as pb
-from pybridge.cli.options import Options
 from pybridge.cli.progress import progress
+from pybridge.cli.values import Options
 from pybridge.errors import PybridgeError, listed
 from pybridge.files import FIGURE_ENDINGS, atomic, require_new_folder, require_writable
 

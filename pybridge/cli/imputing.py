@@ -10,6 +10,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 from pybridge.cli.progress import progress
 from pybridge.cli.screens import on_columns, run_on_columns
@@ -70,19 +71,19 @@ def impute(style: str | None, **options: Any) -> None:
         ENDING: pb.Imputations.save,
         ".rds": lambda imputed, path: pb.write_mids(imputed, path),
     }
-    deliver, data = Delivery(options, writers | others), shared.read_data(options)
+    deliver, data = Delivery(options, writers | others), values.read_data(options)
     names = list(data.columns)
-    shared.take_names(options, names, "columns", "exclude", "by")
+    values.take_names(options, names, "columns", "exclude", "by")
     for key in ("applies", "otherwise", "derived"):
-        options[key] = dict(shared.pairs(options[key], f"--{key}"))
+        options[key] = dict(values.pairs(options[key], f"--{key}"))
     options["bounds"] = {
-        name: _bounds(text) for name, text in shared.pairs(options["bounds"], "--bounds")
+        name: _bounds(text) for name, text in values.pairs(options["bounds"], "--bounds")
     }
-    options["method"] = shared.for_all_or_each(options["method"], "--method", _method)
-    options["predictors"] = shared.for_all_or_each(
+    options["method"] = values.for_all_or_each(options["method"], "--method", _method)
+    options["predictors"] = values.for_all_or_each(
         options["predictors"],
         "--predictors",
-        lambda text: text if text == "auto" else shared.split_names([text], names),
+        lambda text: text if text == "auto" else values.split_names([text], names),
     )
     with progress() as show:
         imputed = pb.impute(data, **options, progress=show)
@@ -116,4 +117,4 @@ def _method(text: str) -> Any:
 def _bounds(text: str) -> tuple[float | None, ...]:
     if text.count(",") != 1:
         raise click.UsageError(f"--bounds takes COLUMN=LOW,HIGH, not '{text}'.")
-    return tuple(shared.number(end, "--bounds") if end.strip() else None for end in text.split(","))
+    return tuple(values.number(end, "--bounds") if end.strip() else None for end in text.split(","))

@@ -8,6 +8,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 from pybridge.cli.progress import progress
 
@@ -27,8 +28,8 @@ def dropout(**options: Any) -> None:
     Example:
       pybridge dropout trial.csv --outcome score --id id --time visit --arm arm
     """
-    deliver, data = Delivery(options), shared.read_data(options)
-    shared.require_visits(options)
+    deliver, data = Delivery(options), values.read_data(options)
+    values.require_visits(options)
     deliver(pb.dropout(data, **options))
 
 
@@ -44,8 +45,8 @@ def mechanism(**options: Any) -> None:
     Example:
       pybridge mechanism trial.csv "score ~ arm * visit" --id id --time visit
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_data(options)
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_data(options)
     deliver(pb.mechanism(formula, data, **options))
 
 
@@ -77,8 +78,8 @@ def ipw(**options: Any) -> None:
     Example:
       pybridge ipw trial.csv "score ~ arm * visit" --id id --time visit --missing-model "~ arm + yp"
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_data(options)
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_data(options)
     id, time = options.pop("id"), options.pop("time")
     model = pb.GEE(id, time, correlation="independence") if id or time else None
     deliver(pb.ipw(formula, data, model=model, **options))
@@ -103,10 +104,10 @@ def compare(**options: Any) -> None:
     Example:
       pybridge compare trial.csv "score ~ arm * visit" --id id --time visit -o compare.html
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_data(options)
-    shared.take_names(options, data.columns, "auxiliary")
-    shared.take_model(options, default="gee")
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_data(options)
+    values.take_names(options, data.columns, "auxiliary")
+    values.take_model(options, default="gee")
     with progress() as show:
         comparison = pb.compare(formula, data, **options, progress=show)
     deliver(comparison)

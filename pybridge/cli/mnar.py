@@ -10,6 +10,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 from pybridge.cli.progress import progress
 
@@ -44,14 +45,14 @@ def sensitivity(**options: Any) -> None:
     Example:
       pybridge sensitivity icu.csv "delirium ~ dementia_iqcode + male" -o sensitivity.html
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_source(options)
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_source(options)
     names = data.table.names if isinstance(data, pb.Imputations) else list(data.columns)
-    shared.take_names(options, names, "columns", "exclude", "terms")
-    shared.take_model(options, default="mmrm")
-    visits = [text.partition("=") for text in shared.split_names(options["visits"], ())]
-    options["visits"] = {v: shared.number(k or "1", "--visits") for v, _, k in visits} or None
-    options["method"] = shared.for_all_or_each(options["method"], "--method")
+    values.take_names(options, names, "columns", "exclude", "terms")
+    values.take_model(options, default="mmrm")
+    visits = [text.partition("=") for text in values.split_names(options["visits"], ())]
+    options["visits"] = {v: values.number(k or "1", "--visits") for v, _, k in visits} or None
+    options["method"] = values.for_all_or_each(options["method"], "--method")
     options["delta"] = _deltas(options["delta"], names)
     with progress() as show:
         result = pb.sensitivity(formula, data, **options, progress=show)
@@ -61,12 +62,12 @@ def sensitivity(**options: Any) -> None:
 def _deltas(texts: Iterable[str], columns: list[str]) -> Any:
     found: dict[str, Any] = {}
     for text in texts:
-        name, _, values = (
+        name, _, wanted = (
             (text, "", "") if text in columns or "=" not in text else text.rpartition("=")
         )
         if name not in columns and re.fullmatch(r"[-+\d.,:e ]+", text):
-            return shared.numbers(text, "--delta")
-        grid = shared.numbers(values, "--delta") if values else None
+            return values.numbers(text, "--delta")
+        grid = values.numbers(wanted, "--delta") if wanted else None
         by_arm = re.fullmatch(r"(.+?)\[(.+)]", name := name.strip())
         if by_arm and name not in columns:
             earlier = found.get(by_arm[1])
@@ -138,11 +139,11 @@ def joint_model(**options: Any) -> None:
     _run_on_visits(pb.joint_model, options, "mixed")
 
 
-def _run_on_visits(function: Any, options: shared.Options, model: str) -> None:
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_data(options)
-    shared.require_visits(options)
-    shared.take_model(options, default=model)
+def _run_on_visits(function: Any, options: values.Options, model: str) -> None:
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_data(options)
+    values.require_visits(options)
+    values.take_model(options, default=model)
     deliver(function(formula, data, **options))
 
 
@@ -161,8 +162,8 @@ def selection_model(gamma: str | None, **options: Any) -> None:
     Example:
       pybridge selection-model icu.csv "delirium ~ dementia_iqcode" --gamma -2:2:0.5
     """
-    formula, grid = shared.take_formula(options), gamma and shared.numbers(gamma, "--gamma")
-    deliver, data = Delivery(options), shared.read_source(options)
+    formula, grid = values.take_formula(options), gamma and values.numbers(gamma, "--gamma")
+    deliver, data = Delivery(options), values.read_source(options)
     with progress() as show:
         result = pb.selection_model(formula, data, gamma=grid or None, **options, progress=show)
     deliver(result)

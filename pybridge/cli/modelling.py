@@ -9,6 +9,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 
 
@@ -71,26 +72,26 @@ def fit(
     Example:
       pybridge fit icu.pbi "delirium ~ dementia_iqcode + charlson" --test charlson
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_source(options)
-    shared.take_model(options, default="mixed")
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_source(options)
+    values.take_model(options, default="mixed")
     external = options.pop("external")
     result = pb.fit(formula, data, **options)
     terms = [*result.terms, *result.groups]
     additions = [
-        result.test(shared.split_names([text], terms), method=test_method) for text in tests
+        result.test(values.split_names([text], terms), method=test_method) for text in tests
     ]
     if arm:
         additions.insert(0, result.differences(arm))
     if contrasts:
         weights = {
-            text: shared.pairs(shared.split_names([text], terms), "--contrast")
+            text: values.pairs(values.split_names([text], terms), "--contrast")
             for text in contrasts
         }
         additions.append(
             result.contrast(
                 {
-                    text: {t: shared.number(w, "--contrast") for t, w in pairs}
+                    text: {t: values.number(w, "--contrast") for t, w in pairs}
                     for text, pairs in weights.items()
                 }
             )
@@ -98,7 +99,7 @@ def fit(
     scales = ("difference", "ratio") if result.ratio else ("difference",)
     additions += [
         result.effects(name, scale=scale)
-        for name in shared.split_names(effects, terms)
+        for name in values.split_names(effects, terms)
         for scale in scales
     ]
     if checks:

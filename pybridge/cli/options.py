@@ -1,20 +1,13 @@
-"""Options that several commands share, and the reading of their values."""
+"""Options that several commands share."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 Command = TypeVar("Command", bound=Callable[..., Any])
-Options = dict[str, Any]
-
-_READING = ("missing", "real", "types", "labels", "sheet", "decimal", "encoding")
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -178,146 +171,3 @@ def output(own: str = "") -> Callable[[Command], Command]:
             help="Write the data and an R script that reproduce that check.",
         ),
     )
-
-
-def take_reading(options: Options) -> Options:
-    """The arguments of `read`, taken out of `options`."""
-    given = {name: options.pop(name) for name in _READING}
-    for option in ("missing", "real"):
-        texts, given[option] = given[option], {}
-        for name, text in pairs(texts, f"--{option}"):
-            given[option].setdefault(name, []).extend(_values(text, option))
-    given["types"] = {name: text.split(",") for name, text in pairs(given["types"], "--types")}
-    return given | {"labels": dict(pairs(given["labels"], "--labels"))}
-
-
-def read_data(options: Options) -> pd.DataFrame:
-    """The file named by `data`. The options used are taken out of `options`."""
-    from pybridge.data.reading import read
-
-    wide = pairs(options.pop("wide", ()), "--wide")
-    data = read(options.pop("data"), **take_reading(options))
-    if wide:
-        from pybridge.data.panel import to_long
-
-        options["id"], options["time"] = options["id"] or "id", options["time"] or "visit"
-        groups = {name: split_names([text], data.columns) for name, text in wide}
-        return to_long(data, groups, id=options["id"], time=options["time"])
-    return data
-
-
-def require_visits(options: Options) -> None:
-    if not (options["id"] and options["time"]):
-        raise click.UsageError("Give --id and --time, or --wide.")
-
-
-def take_model(options: Options, default: str) -> None:
-    """Replace the repeated-measures options by the `model` that they name or imply."""
-    import pybridge as pb
-
-    own = {"gee": ("correlation",), "mixed": ("random", "reml"), "mmrm": ("covariance", "reml")}
-    given = {key: options.pop(key, None) for key in ("correlation", "random", "covariance", "reml")}
-    given = {key: value for key, value in given.items() if value is not None}
-    kind, id, time = options.get("model"), options.pop("id"), options.pop("time")
-    if not (kind or id or time or given):
-        return
-    suitable = [
-        name for name in ([kind] if kind else [default, *own]) if set(given) <= set(own[name])
-    ]
-    if not suitable or not id or (suitable[0] == "mmrm" and not time):
-        raise click.UsageError(
-            "Repeated measures need --id (MMRM --time too), and only the options of one --model."
-        )
-    options["model"] = {"gee": pb.GEE, "mixed": pb.Mixed, "mmrm": pb.MMRM}[suitable[0]](
-        id, time, **given
-    )
-
-
-def read_source(options: Options) -> Any:
-    """A data set, or imputations: saved by pybridge, a mids of mice, or in long form."""
-    import pybridge as pb
-    from pybridge.data.formats import NoDataFrame
-    from pybridge.imputation.long_form import is_long_form
-    from pybridge.imputation.storage import is_saved
-
-    path = options["data"]
-    if is_saved(path):
-        given = {name: options.pop(name, None) for name in (*_READING, "wide")}
-        if any(given.values()):
-            raise click.UsageError(
-                "Saved imputations are already typed; give reading options to impute."
-            )
-        return pb.load(options.pop("data"))
-    try:
-        data = read_data(options)
-    except NoDataFrame:
-        return pb.read_mids(path)
-    return pb.from_long(data) if is_long_form(data) else data
-
-
-def take_formula(options: Options) -> str:
-    """The formula may come before the file, after it, or as --formula."""
-    given = [text for text in (options.pop("text"), options.pop("formula")) if text]
-    if len(given) != 1:
-        raise click.UsageError('Give one formula, such as "y ~ x + z".')
-    if "~" not in given[0] and "~" in (options["data"] or ""):
-        options["data"], given[0] = given[0], options["data"]
-    return given[0]
-
-
-def split_names(texts: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Names between commas; a comma inside a column's name stays."""
-    with_commas = sorted((name for name in known if "," in name), key=len, reverse=True)
-    pattern = "|".join([*(rf"\s*{re.escape(name)}(?=,|$)" for name in with_commas), "[^,]+"])
-    return [name.strip() for text in texts for name in re.findall(pattern, text) if name.strip()]
-
-
-def take_names(options: Options, known: Iterable[str], *keys: str) -> None:
-    """Turn these options into lists of names, or remove them so that Python's defaults apply."""
-    for key in keys:
-        if names := split_names(options.pop(key), known):
-            options[key] = names
-
-
-def pairs(texts: Iterable[str], flag: str) -> list[tuple[str, str]]:
-    found = []
-    for text in texts:
-        name, equals, value = text[1:].partition("=")
-        if not equals:
-            raise click.UsageError(f"{flag} takes NAME=VALUE, not '{text}'.")
-        found.append(((text[0] + name).strip(), value.strip()))
-    return found
-
-
-def for_all_or_each(texts: Iterable[str], flag: str, convert: Callable[[str], Any] = str) -> Any:
-    texts = list(texts)
-    if len(texts) == 1 and "=" not in texts[0]:
-        return convert(texts[0])
-    return {name: convert(text) for name, text in pairs(texts, flag)} or None
-
-
-def number(text: str, flag: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise click.UsageError(f"{flag} needs a number, not '{text}'.") from None
-
-
-def numbers(text: str, flag: str) -> list[float]:
-    """A list with commas, or FROM:TO:STEP."""
-    if ":" not in text:
-        return [number(part, flag) for part in text.split(",")]
-    ends = [number(part, flag) for part in text.split(":")]
-    if len(ends) != 3 or not ends[2] or not 0 <= (ends[1] - ends[0]) / ends[2] < 1e5:
-        raise click.UsageError(f"{flag} takes numbers, or FROM:TO:STEP, not '{text}'.")
-    count = int((ends[1] - ends[0]) / ends[2] + 1e-9) + 1
-    return [round(ends[0] + k * ends[2], 12) for k in range(count)]
-
-
-def _values(text: str, option: str) -> list[str]:
-    """Numbers may be listed with commas, unless the comma could be a decimal mark."""
-    if re.fullmatch(r"-?\d+,(\d|0\d+)|-?(\d+),\2", text):
-        raise click.UsageError(
-            f"'{text}' could be one number or two. Write a decimal point, or repeat --{option}."
-        )
-    return text.split(",") if re.fullmatch(r"-?[\d.]+(,-?[\d.]+)+", text) else [text]

@@ -8,12 +8,13 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 
 
-def run_on_columns(function: str, options: shared.Options) -> None:
-    deliver, data = Delivery(options), shared.read_data(options)
-    shared.take_names(options, data.columns, "columns", "exclude")
+def run_on_columns(function: str, options: values.Options) -> None:
+    deliver, data = Delivery(options), values.read_data(options)
+    values.take_names(options, data.columns, "columns", "exclude")
     deliver(getattr(pb, function)(data, **options))
 
 
@@ -58,7 +59,7 @@ def isni(**options: Any) -> None:
     Example:
       pybridge isni icu.csv "delirium ~ dementia_iqcode + male" --missing-model "~ apache"
     """
-    formula = shared.take_formula(options)
-    deliver, data = Delivery(options), shared.read_source(options)
-    shared.take_model(options, default="mixed")
+    formula = values.take_formula(options)
+    deliver, data = Delivery(options), values.read_source(options)
+    values.take_model(options, default="mixed")
     deliver(pb.isni(formula, data, **options))

@@ -8,6 +8,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 from pybridge.cli.progress import progress
 
@@ -45,9 +46,9 @@ def ampute(**options: Any) -> None:
 
     deliver, data = (
         Delivery(options, dict.fromkeys(TABLE_ENDINGS, write)),
-        shared.read_data(options),
+        values.read_data(options),
     )
-    shared.take_names(options, data.columns, "columns", "depends_on")
+    values.take_names(options, data.columns, "columns", "depends_on")
     if "columns" not in options:
         raise click.UsageError("Name the columns to delete from with --columns.")
     holed = pb.ampute(data, **{key: value for key, value in options.items() if value is not None})
@@ -86,17 +87,17 @@ def simulate(**options: Any) -> None:
       pybridge simulate --design demo --replicates 100 -o simulation.html
     """
     own = options["data"] or options["formula"]
-    formula = shared.take_formula(options) if own else None
+    formula = values.take_formula(options) if own else None
     if own and not options["data"]:
         raise click.UsageError("Give the complete data too.")
     deliver = Delivery(options)
-    data = shared.read_data(options) if own else None
+    data = values.read_data(options) if own else None
     if not own:
-        shared.take_reading(options)
+        values.take_reading(options)
         options = {k: v for k, v in options.items() if k not in ("data", "text", "formula", "wide")}
     known = () if data is None else data.columns
-    shared.take_names(options, known, "methods", "columns", "depends_on", "auxiliary")
-    shared.take_model(options, default="mixed")
+    values.take_names(options, known, "methods", "columns", "depends_on", "auxiliary")
+    values.take_model(options, default="mixed")
     with progress() as show:
         result = pb.simulate(formula, data, **options, progress=show)
     deliver(result)

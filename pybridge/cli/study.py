@@ -8,6 +8,7 @@ import click
 
 import pybridge as pb
 from pybridge.cli import options as shared
+from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
 from pybridge.cli.progress import progress
 
@@ -82,10 +83,10 @@ def analyze(plan: str | None, **options: Any) -> None:
     stated = AnalysisPlan.load(plan) if plan else AnalysisPlan()
     inputs = plan, stated.path("data"), stated.path("external")
     deliver = Delivery(options, {".toml": pb.write_plan}, inputs)
-    data = stated.read(options.pop("data"), **shared.take_reading(options))
-    shared.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")
-    given = shared.pairs(shared.split_names(options["thresholds"], ()), "--thresholds")
-    options["thresholds"] = {name: shared.number(text, "--thresholds") for name, text in given}
+    data = stated.read(options.pop("data"), **values.take_reading(options))
+    values.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")
+    given = values.pairs(values.split_names(options["thresholds"], ()), "--thresholds")
+    options["thresholds"] = {name: values.number(text, "--thresholds") for name, text in given}
     options = {k: v for k, v in options.items() if v is not None and v is not False and v != {}}
     if "external" in options:
         options["external"] = read_like(options["external"], data)

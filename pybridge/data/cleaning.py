@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,14 @@ import pyarrow as pa
 
 from pybridge.data.cells import ALWAYS_MISSING, DOUBTFUL, Cells
 from pybridge.data.declarations import (
-    DECLARABLE,
     Declarations,
-    Values,
-    by_column,
     how_to,
     numbers_among,
     spell,
 )
 from pybridge.data.identifiers import is_free_text, named_like_identifier
-from pybridge.errors import DataError, Notice, counted, listed, require_known
+from pybridge.errors import DataError, Notice, counted, listed
 from pybridge.numerics.linalg import Array
-
-_NO_ANSWER = re.compile(
-    r"missing|refus|unknown|no answer|not (known|answered|stated)|do(n.t| not) know", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -38,88 +30,6 @@ class Dialect:
     delimiter: str = ","
     quotes_text: bool = False
     """As R does: then a bare NA is missing, and arrives as no word at all."""
-
-
-def declare(
-    data: pd.DataFrame,
-    *,
-    missing: Values = None,
-    real: Values = None,
-    types: Values = None,
-    labels: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
-    """A cleaned copy of `data` that remembers what you say about its columns.
-
-    missing: {column: values} that stand for a missing value, such as {"bmi": [-99]}.
-    real: {column: values} that are real although they look like such codes.
-    types: {column: "continuous", "binary", "nominal", "ordinal" or "identifier"}, or the
-        levels of an ordinal column from lowest to highest.
-    labels: {column: the wording for reports}.
-    """
-    return declared(data, None, missing=missing, real=real, types=types, labels=labels)
-
-
-def declared(
-    data: pd.DataFrame,
-    dialect: Dialect | None,
-    *,
-    missing: Values,
-    real: Values,
-    types: Values,
-    labels: Values,
-) -> pd.DataFrame:
-    data = with_text_names(data)
-    known = Declarations.of(data)
-    kinds = by_column(types, data.columns, "types")
-    orders = {name: levels for name, levels in kinds.items() if len(levels) > 1}
-    for name in kinds.keys() - orders.keys():
-        require_known(next(iter(kinds[name]), ""), DECLARABLE, "column type")
-    known = replace(
-        known,
-        types=known.types | {n: "ordinal" if n in orders else k[0] for n, k in kinds.items()},
-        real=known.real | by_column(real, data.columns, "real"),
-        labels=known.labels
-        | {n: t[0] for n, t in by_column(labels, data.columns, "labels").items()},
-    )
-    absent = by_column(missing, data.columns, "missing")
-    known = known.given(
-        missing=by_column(missing, data.columns, "missing"),
-        real=by_column(real, data.columns, "real"),
-        types={name: kind if name in orders else kind[0] for name, kind in kinds.items()},
-        labels={name: known.labels[name] for name in labels or {}},
-    )
-    for name, values in absent.items():
-        values += [word for code, word in known.codes.get(name, {}).items() if code in values]
-    columns, notices = clean({str(n): c for n, c in data.items()}, known, absent, dialect)
-    for name, values in absent.items():
-        text = as_text(data[name])
-        cells = None if text is None else Cells(text, values)
-        if columns[name].count() == (
-            data[name].count()
-            if cells is None
-            else cells.counts[cells.content | cells.declared].sum()
-        ):
-            notices.append(
-                Notice(
-                    f"No cell of '{name}' is {listed(values)}, which was declared missing.",
-                    "",
-                    (name,),
-                )
-            )
-    for name, words in known.codes.items():
-        if name in columns and not pd.api.types.is_numeric_dtype(columns[name]):
-            notices += [
-                Notice(
-                    f"In '{name}', '{word}' (code {code}) is a level of its own.",
-                    f"If it is missing: {how_to('missing', name, code)}.",
-                    (name,),
-                )
-                for code, word in words.items()
-                if _NO_ANSWER.match(word) and (columns[name] == word).any()
-            ]
-    for name, levels in orders.items():
-        columns[name] = _ordered(columns[name], name, levels)
-    return known.noting(notices).attached_to(pd.DataFrame(columns, index=data.index, copy=False))
 
 
 def with_text_names(data: pd.DataFrame) -> pd.DataFrame:
@@ -324,10 +234,3 @@ def _without(column: pd.Series, missing: list[str]) -> pd.Series:
     codes = numbers_among(missing)
     codes += [float(np.float32(code)) for code in codes if code % 1]  # as Stata stores 999.9
     return column.mask(column.isin(codes)) if codes else column
-
-
-def _ordered(column: pd.Series, name: str, levels: list[str]) -> pd.Series:
-    words = column.astype(object).map(spell, na_action="ignore")
-    if unlisted := sorted(set(words.dropna()) - set(levels)):
-        raise DataError(f"The order given for '{name}' lacks {listed(unlisted)}.")
-    return words.astype(pd.CategoricalDtype(list(dict.fromkeys(levels)), ordered=True))

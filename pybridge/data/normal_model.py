@@ -9,7 +9,7 @@ import numpy as np
 
 from pybridge.data.derivation import set_aside_redundant
 from pybridge.data.table import Encoded, Table, empty_rows_notice
-from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
+from pybridge.errors import ModelError, Notice, counted, distinct, listed
 from pybridge.numerics.linalg import Array, standardise
 from pybridge.numerics.normal import Incomplete, Moments, em
 
@@ -38,9 +38,7 @@ class NormalModel:
 def fit_normal(
     table: Table, columns: Iterable[str] | None, exclude: Iterable[str] = ()
 ) -> NormalModel:
-    names, notices = table.choose(columns, exclude)
-    if not names:
-        raise DataError("No column can be modelled. " + " ".join(notice.fact for notice in notices))
+    names, notices = table.choose_some(columns, exclude)
     kept = set_aside_redundant(table, names)
     table, names = kept.table, kept.names
     rows = ~table.empty_rows(names)

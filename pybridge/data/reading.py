@@ -11,8 +11,9 @@ from typing import Any
 import pandas as pd
 
 from pybridge.data.audit import refuse_closing_totals
-from pybridge.data.cleaning import Dialect, declared
+from pybridge.data.cleaning import Dialect
 from pybridge.data.declarations import Declarations, Values
+from pybridge.data.declaring import declared
 from pybridge.data.delimited import read_delimited
 from pybridge.data.formats import read_labelled, read_r, read_workbook
 from pybridge.errors import DataError, PybridgeError

@@ -118,6 +118,15 @@ class Table:
         usable = [column.name for column in columns if column.modelled]
         return usable, [*self.notices(usable), *notices]
 
+    def choose_some(
+        self, names: str | Iterable[str] | None, exclude: str | Iterable[str] | None
+    ) -> tuple[list[str], list[Notice]]:
+        """As `choose`, for a job that needs at least one."""
+        usable, notices = self.choose(names, exclude)
+        if not usable:
+            raise DataError("No column can be used. " + " ".join(n.fact for n in notices))
+        return usable, notices
+
     def take_as_measurements(self, names: Iterable[str]) -> None:
         """A number that only looks like an identifier is a measurement once it is asked for."""
         for column in self.columns(names):

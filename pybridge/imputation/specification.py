@@ -67,9 +67,7 @@ class Specification:
             raise DataError(f"{listed(dict.fromkeys(clash))} is both excluded and needed.")
         table.take_as_measurements(needed)
         columns = None if wishes.columns is None else [*as_names(wishes.columns), *needed]
-        names, self.notices = table.choose(columns, [*as_names(wishes.exclude), *self.by])
-        if not names:
-            raise DataError("No column can be modelled. " + " ".join(n.fact for n in self.notices))
+        names, self.notices = table.choose_some(columns, [*as_names(wishes.exclude), *self.by])
         self.known = [*names, *self.by]
 
         declared = _in_order(declared)

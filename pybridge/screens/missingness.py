@@ -11,7 +11,7 @@ import pandas as pd
 
 from pybridge.data.columns import Column
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, counted
+from pybridge.errors import Notice, counted
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
 from pybridge.results import Result, recorded, text_table
@@ -93,11 +93,7 @@ def patterns(
     Columns kept out of models, such as identifiers, are listed but make no row incomplete.
     """
     table = Table(data)
-    names, notices = table.choose(columns, exclude)
-    if not names:
-        raise DataError(
-            "No column can be described. " + " ".join(notice.fact for notice in notices)
-        )
+    names, notices = table.choose_some(columns, exclude)
     aside = [name for notice in notices for name in notice.columns if name not in names]
     return describe(table, names, notices, aside)
 
