@@ -77,7 +77,8 @@ def stray_fault(name: str, cells: Cells) -> str:
 
 def _coded(values: Array) -> Array:
     """Single precision stores 999.9 inexactly."""
-    return np.isin(np.round(values, 3), CODES)
+    rounded = np.round(values, 3)
+    return CODES.take(np.searchsorted(CODES, rounded), mode="clip") == rounded
 
 
 def _spikes(seen: Array, real: list[float]) -> list[tuple[str, int]]:

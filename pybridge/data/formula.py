@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from pybridge.data.expression import Expression, Token, tokenise, written
 from pybridge.data.table import Table
@@ -178,25 +179,35 @@ def _slot(atom: list[Token], atoms: dict[str, list[Token]]) -> str:
 
 def _expand(algebra: list[str], atoms: int, text: str) -> list[tuple[int, ...]]:
     """Terms as sorted tuples of atoms, in R's order: by degree, then as written."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     powers = [b for a, b in itertools.pairwise(algebra) if a in ("^", "**")]
     crossed = max(run.count("*") for run in " ".join(algebra).split("+"))
     try:
         if crossed > 12 or any(atoms ** min(float(power), 50) > _MAX_EXPANSION for power in powers):
             raise DataError(f'"{text}" expands to too many terms.')
-        terms = DefaultFormulaParser().get_terms(" ".join(algebra)).root
-        slots = [[str(f) for f in term.factors if str(f) != "1"] for term in terms]
-        if not all(slot.startswith("v") for term in slots for slot in term):
-            raise ValueError
-    except (FormulaicError, ValueError, RecursionError) as error:
+        slots = _factors(" ".join(algebra))
+    except (ValueError, RecursionError) as error:
         raise DataError(
             f'Cannot make sense of "{text}". Arithmetic goes inside I(), as in I(x^2).'
         ) from error
     return sorted(
         dict.fromkeys(tuple(sorted(int(slot[1:]) for slot in term)) for term in slots), key=len
     )
+
+
+@lru_cache(maxsize=256)
+def _factors(algebra: str) -> list[list[str]]:
+    """Names are slots by now, so formulas of one shape share the parse."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    try:
+        terms = DefaultFormulaParser().get_terms(algebra).root
+    except FormulaicError as error:
+        raise ValueError(algebra) from error
+    slots = [[str(f) for f in term.factors if str(f) != "1"] for term in terms]
+    if not all(slot.startswith("v") for term in slots for slot in term):
+        raise ValueError(algebra)
+    return slots
 
 
 def _columns(expressions: Iterable[Expression]) -> list[str]:

@@ -142,7 +142,8 @@ def describe(
 
 def compare_groups(columns: Iterable[Column], complete: Array) -> pd.DataFrame:
     rows = [row for column in columns for row in _compare(column, complete)]
-    return pd.DataFrame(rows, columns=_COMPARISON).astype({"std_difference": float})
+    table = pd.DataFrame(rows, columns=_COMPARISON)
+    return table if rows else table.astype({"std_difference": float})
 
 
 def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
