@@ -48,7 +48,7 @@ def inner_m(replicates):
     if SUPPORT.exists():
         studies["SUPPORT"] = pb.read(SUPPORT), SUPPORT_ROLES
     for name, (data, roles) in studies.items():
-        for m in (5, 30):
+        for m in (5, 20):
             found = pb.analyze(data, **roles, bootstrap_m=m, seed=1).validation
             rows = found.measures.set_index("measure").loc[["auc", "calibration_slope"]]
             cells = (f"{row.corrected:.3f} ({row.mc_error:.3f})" for row in rows.itertuples())
