@@ -5,13 +5,20 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
-from collections.abc import Callable
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from pybridge.errors import RError
+from pybridge.errors import RError, listed
 from pybridge.rbridge.runtime import find_runtime, home, prefix, private_runtime, receipt
 from pybridge.rbridge.session import Session
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
 
 PACKAGES = (
     "mice",
@@ -24,17 +31,16 @@ PACKAGES = (
     "MASS",
     "nnet",
     "lme4",
+    "lmerTest",
     "geepack",
     "mmrm",
+    "emmeans",
+    "marginaleffects",
     "rms",
 )
 _FOR_ISNI = ("nlme", "matrixcalc", "mvtnorm", "formula")
-_SPECS = (
-    "r-base 4.5.*",
-    "python 3.12.*",
-    "rpy2",
-    *(f"r-{name.lower()}" for name in PACKAGES + _FOR_ISNI),
-)
+_NEEDED = ("r-base 4.5.*", "python 3.12.*", "pip")
+_WANTED = ("rpy2", *(f"r-{name.lower()}" for name in PACKAGES + _FOR_ISNI))
 _CRAN = "https://cloud.r-project.org"
 
 
@@ -67,27 +73,35 @@ def status() -> dict[str, str]:
 
 
 def _install_r(say: Callable[[str], None]) -> None:
-    wanted = "\n".join(_SPECS)
-    if receipt().exists() and receipt().read_text() == wanted and _starts():
+    specs = "\n".join([*_NEEDED, *_WANTED])
+    if receipt().exists() and receipt().read_text() == specs and _starts():
         say(f"R is already installed in {prefix()}.")
         return
     say(f"Installing R in {prefix()} (a download of about 500 MB, and 2 GB on disk).")
-    asyncio.run(_download())
+    lacking = asyncio.run(_download())
+    if "rpy2" in lacking:
+        lacking.remove("rpy2")
+        say("conda-forge has no rpy2 for this platform; getting it from PyPI.")
+        _rpy2_from_pypi()
     if not _starts():
         raise RError(
             "R was installed but does not start. Use your own R with pybridge's `r` extra."
         )
-    receipt().write_text(wanted)
+    receipt().write_text(specs)
     say("R is installed.")
+    if lacking:
+        say(
+            f"conda-forge lacks {listed(lacking, quote='', most=30)} for this platform. The checks "
+            "that need them will say that they did not run."
+        )
 
 
-async def _download() -> None:
+async def _download() -> list[str]:
+    """Install all that this platform has, and return what it lacks."""
     import rattler
 
     try:
-        records = await rattler.solve(
-            ["conda-forge"], _SPECS, virtual_packages=rattler.VirtualPackage.detect()
-        )
+        records, lacking = await solve_available(_NEEDED, _WANTED)
         receipt().unlink(missing_ok=True)
         shutil.rmtree(prefix(), ignore_errors=True)
         await rattler.install(records, prefix(), show_progress=False)
@@ -95,12 +109,47 @@ async def _download() -> None:
         raise RError(
             f"R could not be installed from conda-forge: {error}. Run the command again."
         ) from error
+    return lacking
+
+
+async def solve_available(
+    needed: Sequence[str], wanted: Sequence[str]
+) -> tuple[list[RepoDataRecord], list[str]]:
+    """The packages to install, and those of `wanted` that cannot be had with the others."""
+    import rattler
+    from rattler.exceptions import SolverError
+
+    solve = partial(
+        rattler.solve,
+        ["conda-forge"],
+        gateway=rattler.Gateway(),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    with suppress(SolverError):
+        return await solve([*needed, *wanted]), []
+    specs = list(needed)
+    records = await solve(specs)
+    for spec in wanted:
+        with suppress(SolverError):
+            records = await solve([*specs, spec])
+            specs.append(spec)
+    return records, [spec for spec in wanted if spec not in specs]
+
+
+def _rpy2_from_pypi() -> None:
+    runtime = private_runtime()
+    command = [str(runtime.python), "-m", "pip", "install", "--quiet", "rpy2"]
+    environment = runtime.environment | {"RPY2_CFFI_MODE": "ABI"}  # which needs no compiler
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        last_words = " ".join(done.stderr.strip().splitlines()[-1:])
+        raise RError(f"rpy2 could not be installed from PyPI: {last_words}")
 
 
 def _starts() -> bool:
     try:
         with Session(private_runtime()) as session:
-            return all(session.versions(PACKAGES).values())
+            return bool(session.versions(["stats"])["stats"])
     except RError:
         return False
 
