@@ -25,8 +25,8 @@ def test_jump_to_reference_on_the_depression_trial():
         m=400,
         seed=1,
     )
-    last = table(fit.additions[0]).loc["PLACEBO vs DRUG at VISIT 7"]
-    assert last["estimate"] == approx(2.126, abs=3 * last["mc_error"])
+    last = table(fit.additions[0]).loc["DRUG vs PLACEBO at VISIT 7"]
+    assert last["estimate"] == approx(-2.126, abs=3 * last["mc_error"])
     assert last["std_error"] == approx(1.123, abs=0.025)
 
 

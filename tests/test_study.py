@@ -40,8 +40,8 @@ def holed(chance, seed=1):
 @pytest.mark.parametrize(
     ("chance", "answers", "headline", "robust"),
     [
-        (lambda d: 0.06 * (d["x"] > 0), "yes", "complete_case", None),
-        (lambda d: 0.3, "no yes", "complete_case", None),
+        (lambda d: 0.06 * (d["x"] > 0), "yes yes", "complete_case", None),
+        (lambda d: 0.3, "no yes yes", "complete_case", None),
         (lambda d: expit(d["noise"] - 2.5), "no no yes", "imputed", True),
         (lambda d: expit(0.25 * d["x"] - 1.5), "no no no yes", "imputed", True),
         (lambda d: expit(2 * d["x"]), "no no no no", "imputed", False),

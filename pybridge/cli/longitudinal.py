@@ -10,6 +10,7 @@ import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
+from pybridge.cli.modelling import compared_with
 from pybridge.cli.progress import progress
 
 
@@ -91,6 +92,10 @@ def ipw(**options: Any) -> None:
 @shared.event
 @shared.repeated
 @shared.arm
+@compared_with
+@click.option(
+    "--baseline", metavar="COLUMN|NUMBER", help="The outcome's baseline, such as 0 for a change."
+)
 @shared.names_option("--auxiliary", "Further columns for the imputation model.")
 @shared.missing_model
 @shared.imputations(20)
@@ -108,6 +113,8 @@ def compare(**options: Any) -> None:
     deliver, data = Delivery(options), values.read_data(options)
     values.take_names(options, data.columns, "auxiliary")
     values.take_model(options, default="gee")
+    if options["baseline"] not in (None, *data.columns):
+        options["baseline"] = values.number(options["baseline"], "--baseline, if not a column,")
     with progress() as show:
         comparison = pb.compare(formula, data, **options, progress=show)
     deliver(comparison)

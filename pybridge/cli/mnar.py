@@ -12,6 +12,7 @@ import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
+from pybridge.cli.modelling import compared_with
 from pybridge.cli.progress import progress
 
 
@@ -25,7 +26,7 @@ from pybridge.cli.progress import progress
 @shared.arm
 @shared.names_option("--visits", "Shift only these visits; VISIT=2 doubles delta there.")
 @click.option("--cumulative", is_flag=True, help="Delta adds up over successive missed visits.")
-@click.option("--reference", metavar="ARM", help="Add reference-based imputation from this arm.")
+@click.option("--reference", metavar="ARM", help="Compare with this arm, and impute from it too.")
 @shared.names_option("--terms", "The effects whose tipping points are sought.")
 @shared.model
 @shared.repeated
@@ -108,6 +109,7 @@ def reference_based(**options: Any) -> None:
 @click.command(short_help="Estimates by time of dropout, and their average.")
 @shared.data_and_formula
 @shared.arm
+@compared_with
 @shared.repeated
 @shared.output()
 @shared.reading
@@ -124,6 +126,7 @@ def pattern_mixture(**options: Any) -> None:
 @click.command(short_help="A repeated outcome and dropout with shared random effects.")
 @shared.data_and_formula
 @shared.arm
+@compared_with
 @shared.missing_model
 @shared.subjects
 @shared.random_effects

@@ -11,6 +11,11 @@ import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
+from pybridge.errors import distinct
+
+compared_with = click.option(
+    "--reference", metavar="ARM", help="The arm with which the others are compared."
+)
 
 
 @click.command(short_help="Fit a model to complete cases, or pool it over imputations.")
@@ -18,16 +23,21 @@ from pybridge.cli.delivery import Delivery
 @shared.model
 @shared.repeated
 @shared.arm
+@compared_with
 @click.option(
     "--robust",
     is_flag=False,
     flag_value="HC0",
-    metavar="[HC0|HC1|HC3]",
-    help="Sandwich standard errors.",
+    metavar="[HC0|HC1|HC3|no]",
+    help="Sandwich standard errors. They are the default for weights that cannot be counts.",
 )
 @click.option("--firth", is_flag=True, help="Use Firth's penalty even without separation.")
 @click.option(
-    "--test", "tests", multiple=True, metavar="A,B", help="Test these terms jointly. Repeatable."
+    "--test",
+    "tests",
+    multiple=True,
+    metavar="A,B",
+    help="Test these terms jointly, with all that contain them. Repeatable.",
 )
 @click.option(
     "--test-method",
@@ -61,6 +71,7 @@ def fit(
     checks: bool,
     seed: int | None,
     arm: str | None,
+    reference: str | None,
     **options: Any,
 ) -> None:
     """Fit a GLM; a Cox, negative_binomial, ordinal or multinomial model; or GEE, mixed or MMRM.
@@ -76,13 +87,15 @@ def fit(
     deliver, data = Delivery(options), values.read_source(options)
     values.take_model(options, default="mixed")
     external = options.pop("external")
+    if str(options["robust"]).lower() == "no":
+        options["robust"] = False
     result = pb.fit(formula, data, **options)
     terms = [*result.terms, *result.groups]
     additions = [
         result.test(values.split_names([text], terms), method=test_method) for text in tests
     ]
     if arm:
-        additions.insert(0, result.differences(arm))
+        additions.insert(0, result.differences(arm, reference=reference))
     if contrasts:
         weights = {
             text: values.pairs(values.split_names([text], terms), "--contrast")
@@ -104,7 +117,7 @@ def fit(
     ]
     if checks:
         additions.append(result.checks())
-    notices = result.notices
+    notices = distinct(result.notices, *(part.notices for part in additions))
     if external:
         from pybridge.data.reading import read_like
 

@@ -27,5 +27,5 @@ def status(as_json: bool) -> None:
     from pybridge.rbridge.install import status as find
 
     found = find()
-    lines = (f"{name:10}{version or 'not installed'}" for name, version in found.items())
+    lines = (f"{name:17}{version or 'not installed'}" for name, version in found.items())
     click.echo(json.dumps(found, indent=2) if as_json else "\n".join(lines))

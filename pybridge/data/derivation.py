@@ -158,7 +158,7 @@ def set_aside_redundant(
             aliased += [(column.name, r.target - first) for r in own]
             continue
         how = "an exact function" if len(parts) == 1 else "an exact linear combination"
-        description = f"{how} of {listed(parts)}"
+        description = f"{how} of {listed(parts, most=len(parts))}"
         compute = _Linear(column, table.columns(parts), encoded, own)
         derivations.append(Derivation(column, tuple(compute.parts), compute, description))
         fact = (

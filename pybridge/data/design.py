@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 
 import numpy as np
 
 from pybridge.data.expression import Expression, Lookup
 from pybridge.data.formula import Formula, term_label
-from pybridge.data.functions import Factor, Terms
+from pybridge.data.values import Factor, Logical, Terms, Value
 from pybridge.numerics.linalg import Array
 
 INTERCEPT = "(Intercept)"
@@ -22,52 +22,88 @@ class Design:
         self, formula: Formula, references: Mapping[Expression, int] | None = None
     ) -> None:
         self.formula, self.references = formula, references or {}
-        self.names = [INTERCEPT] * formula.intercept
+        self.has_intercept = formula.intercept and formula.pair != "Surv"
+        self.names = [INTERCEPT] if self.has_intercept else []
         self.spans: dict[str, range] = {}
         self._codings = []
-        present = {frozenset(term) for term in formula.terms}
-        has_constant = formula.intercept or formula.pair == "Surv"
-        if formula.pair == "Surv":
-            self.names = []
-        for term in formula.terms:
-            coding = []
-            for variable in term:
-                # R's rule: contrasts if the term without this factor is in the model too.
-                margin = frozenset(term) - {variable}
-                contrast = any(margin <= other and variable not in other for other in present)
-                if not margin and variable.levels:
-                    contrast, has_constant = has_constant, True
-                reference = self.references.get(variable, 0) if contrast else None
-                coding.append([j for j in range(len(variable.levels)) if j != reference])
-            labels = [
-                [f"{v.label}[{v.levels[j]}]" for j in kept]
-                if v.levels
-                else [v.label + suffix for suffix in v.suffixes]
-                for v, kept in zip(term, coding, strict=True)
-            ]
+        for term, contrasts in zip(formula.terms, _contrasts(formula), strict=True):
+            coding = list(map(self._kept_levels, term, contrasts))
+            labels = list(map(_labels, term, coding))
             names = [":".join(reversed(parts)) for parts in product(*reversed(labels))]
             self.spans[term_label(term)] = range(len(self.names), len(self.names) + len(names))
             self.names += names
             self._codings.append(coding)
 
-    def matrix(self, lookup: Lookup, sets: int, rows: int) -> Array:
-        """(sets, terms, rows), with NaN wherever a value is missing."""
+    def _kept_levels(self, variable: Expression, contrast: bool) -> list[int]:
+        reference = self.references.get(variable, 0) if contrast else None
+        return [j for j in range(len(variable.categories)) if j != reference]
+
+    def matrix(
+        self, lookup: Lookup, sets: int, rows: int, averaged: Collection[Expression] = ()
+    ) -> Array:
+        """(sets, terms, rows), with NaN wherever a value is missing.
+
+        An `averaged` variable has its mean in every row: for a factor, equal shares of its levels.
+        """
         values = {variable: variable(lookup) for variable in self.formula.variables}
+
+        def encoded(variable: Expression, kept: list[int]) -> Array:
+            block = _encode(values[variable], kept)
+            return _averaged(block, values[variable]) if variable in averaged else block
+
         x = np.empty((sets, len(self.names), rows))
-        x[:, : self.names[:1] == [INTERCEPT]] = 1.0
+        if self.has_intercept:
+            x[:, 0] = 1.0
         for term, coding, span in zip(
             self.formula.terms, self._codings, self.spans.values(), strict=True
         ):
-            block = _encode(values[term[0]], coding[0])
+            block = encoded(term[0], coding[0])
             for variable, kept in zip(term[1:], coding[1:], strict=True):
-                crossed = _encode(values[variable], kept)[:, :, None] * block[:, None]
+                crossed = encoded(variable, kept)[:, :, None] * block[:, None]
                 block = crossed.reshape(len(crossed), -1, rows)
             x[:, span.start : span.stop] = block
         return x
 
 
-def _encode(value: Array | Factor | Terms, levels: list[int]) -> Array:
-    if isinstance(value, Factor):
+def _contrasts(formula: Formula) -> list[list[bool]]:
+    """For each variable of each term: contrasts, or else an indicator for every level.
+
+    R's rule: contrasts if an earlier term holds the rest of this one. With no intercept, the first
+    factor of all gets every level.
+    """
+    needs_constant = not formula.intercept and formula.pair != "Surv"
+    earlier: list[set[Expression]] = []
+    found = []
+    for term in formula.terms:
+        contrasts = []
+        for variable in term:
+            rest = set(term) - {variable}
+            if needs_constant and variable.categories:
+                contrasts.append(False)
+                needs_constant = False
+            else:
+                contrasts.append(not rest or any(rest <= other for other in earlier))
+        found.append(contrasts)
+        earlier.append(set(term))
+    return found
+
+
+def _labels(variable: Expression, kept: list[int]) -> list[str]:
+    if not variable.categories or (variable.logical and kept == [1]):
+        return [variable.label + suffix for suffix in variable.suffixes]
+    return [f"{variable.label}[{variable.categories[j]}]" for j in kept]
+
+
+def _encode(value: Value, levels: list[int]) -> Array:
+    if isinstance(value, Factor | Logical):
         codes = value.codes[:, None]
-        return (codes == np.array(levels)[:, None]) + 0 * codes
+        return (codes == np.array(levels)[:, None]) + 0 * codes  # NaN stays NaN.
     return value.values if isinstance(value, Terms) else value[:, None]
+
+
+def _averaged(block: Array, value: Value) -> Array:
+    if isinstance(value, Factor | Logical):
+        mean = block.any(axis=-1, keepdims=True) / len(np.unique(value.codes))
+    else:
+        mean = block.mean(axis=-1, keepdims=True)
+    return np.broadcast_to(mean, block.shape)

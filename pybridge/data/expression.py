@@ -1,102 +1,51 @@
 """R expressions such as log(dose + 1) or smoker == "yes", evaluated without running any code.
 
-The text is tokenised as R, parsed by Python's `ast`, and walked: only the node types and
-functions listed here and in `functions` have a meaning.
+Only the operators of `values` and the functions of `functions` have a meaning.
 """
 
 from __future__ import annotations
 
-import ast
-import operator
-import re
-from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from pandas.api.types import infer_dtype
 
-from pybridge.data.columns import UNMODELLED
-from pybridge.data.functions import FUNCTIONS, LEARNERS, Factor, Terms, Value, compare, truth
+from pybridge.data.columns import UNMODELLED, Column
+from pybridge.data.functions import FUNCTIONS, LEARNERS, SUMMARIES
+from pybridge.data.syntax import (
+    Call,
+    Constant,
+    Literal,
+    Name,
+    Node,
+    Token,  # noqa: F401
+    names_in,
+    parse,
+    tokenise,
+    walk,
+    written,
+)
 from pybridge.data.table import Table
-from pybridge.errors import DataError, listed, require_known
+from pybridge.data.values import OPERATIONS, Factor, Logical, NotANumber, Terms, Value
+from pybridge.errors import DataError, listed
 from pybridge.numerics.linalg import Array
-
-_TOKEN = r"""
-    `(?P<quoted>(?:[^`\\]|\\.)+)`
-  | (?P<string>"[^"]*"|'[^']*')
-  | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)
-  | (?P<call>(?:[^\W\d]|\.)[\w.]*)(?=\s*\()
-  | (?P<keyword>[^\W\d][\w.]*)(?=\s*=(?!=))
-  | (?P<name>(?:[^\W\d]|\.)[\w.]*)
-  | (?P<symbol>%in%|%%|\*\*|[<>=!]=|&&|\|\||[-+*/^:~(),<>=!&|])
-  | (?P<other>\S)
-"""
-_SYMBOLS = {"^": "**", "%%": "%", "%in%": "in", "!": "not", "&": "and", "|": "or"}
-_SYMBOLS |= {"&&": "and", "||": "or"}
-_CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": np.pi, "Inf": np.inf}
-_ARITHMETIC = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.Mod: operator.mod,
-}
-_COMPARISONS = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 
 Lookup = Callable[[str], Array]
 
-
-class Token(NamedTuple):
-    kind: str
-    text: str
-
-
-def tokenise(text: str, columns: Collection[str]) -> list[Token]:
-    """An awkward column name needs no backticks, unless it could also be read as an expression."""
-    if not isinstance(text, str):
-        raise DataError(f"Expected a formula or a column name as text, not {type(text).__name__}.")
-    known = {*columns, *FUNCTIONS, *LEARNERS}
-    awkward = [
-        re.escape(name)
-        for name in sorted(columns, key=len, reverse=True)
-        if name in text and not known.issuperset(re.findall(r"[^\W\d][\w.]*", name))
-    ]
-    verbatim = rf"(?<![\w.])(?P<verbatim>{'|'.join(awkward)})(?![\w.]) |" if awkward else ""
-    tokens = []
-    for match in re.finditer(verbatim + _TOKEN, text, re.VERBOSE):
-        kind = match.lastgroup or ""
-        if kind == "other":
-            raise DataError(
-                f"'{match[kind]}' has no meaning in \"{text}\". Put a column name with unusual "
-                "characters between backticks."
-            )
-        word = re.sub(r"\\(.)", r"\1", match[kind]) if kind == "quoted" else match[kind]
-        tokens.append(Token("name" if kind in ("quoted", "verbatim") else kind, word))
-    return tokens
-
-
-def written(tokens: list[Token]) -> str:
-    """Tokens spaced as R prints them."""
-    spaced = {*"+-*=<>&|", "==", "!=", "<=", ">=", "%in%"}
-    text = ""
-    for before, token in zip([Token("symbol", "("), *tokens], tokens, strict=False):
-        infix = token.kind == "symbol" and (before.kind != "symbol" or before.text == ")")
-        gaps = (
-            " {} "
-            if infix and token.text in spaced
-            else "{} "
-            if token == ("symbol", ",")
-            else "{}"
-        )
-        text += gaps.format(token.text)
-    return text
+_CONSTANTS = {
+    "TRUE": Logical(np.float64(1)),
+    "FALSE": Logical(np.float64(0)),
+    "NA": Logical(np.float64(np.nan)),
+    "pi": np.float64(np.pi),
+    "Inf": np.float64(np.inf),
+}
+_CALLABLE = FUNCTIONS | LEARNERS | SUMMARIES
+_OF_CATEGORIES = {"factor", "as.factor", "C", "relevel", "c", "I", "("}
+_LOGARITHMS = {"log", "log2", "log10", "log1p", "sqrt"}
+_STEPS = {"<", "<=", ">", ">=", "==", "!=", "%in%", "%%", "%/%", "!", "&", "|"}
+_STEPS |= {"cut", "factor", "as.factor", "C", "floor", "ceiling", "round", "sign", "as.integer"}
 
 
 class Expression:
@@ -105,103 +54,159 @@ class Expression:
     So a term means the same in every imputation, and for new rows.
     """
 
-    def __init__(self, tokens: list[Token], table: Table) -> None:
-        self.label = written(tokens)
-        self._names: dict[str, str] = {}
-        source = " ".join(self._python(token, table) for token in tokens)
-        self.columns = tuple(self._names.values())
-        self._kinds = {c.name: (c.levels, c.kind == "ordinal") for c in table.columns(self.columns)}
-        self._learnt: dict[int, Callable[[Any], Value]] = {}
-        self.is_column = len(tokens) == 1 and bool(self.columns)
+    def __init__(self, tree: Node, table: Table, *, in_formula: bool = True) -> None:
+        """In a formula %in% is FALSE for a missing value, as in R; elsewhere it is missing."""
+        self.label = written(tree)
+        self.tree = _spelt_out(tree)
+        self.columns = names_in(tree)
+        self.functions = {part.function for part in walk(tree) if isinstance(part, Call)}
+        self.is_column = isinstance(tree, Name)
+        self._in_formula = in_formula
+        self._kinds = {c.name: _kind(c, table) for c in table.columns(self.columns)}
+        self._learnt: dict[Call, Any] = {}
         try:
-            self._tree = ast.parse(source, mode="eval").body
             sample = self(table.observed)
-        except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError) as error:
+        except NotANumber:
+            raise DataError(f'"{self.label}" does arithmetic on a category or on text.') from None
+        except (TypeError, ValueError, IndexError, ArithmeticError, MemoryError) as error:
             raise DataError(f'Cannot make sense of "{self.label}".') from error
         self.levels = sample.levels if isinstance(sample, Factor) else ()
+        self.logical = isinstance(sample, Logical)
         self.suffixes = sample.suffixes if isinstance(sample, Terms) else ("",)
-        if not self.columns or not isinstance(sample, Factor | Terms | np.ndarray):
-            raise DataError(f'"{self.label}" does not depend on any column.')
+        if not np.ndim(_array(sample)) or isinstance(sample, tuple):
+            raise DataError(f'"{self.label}" does not vary with any column.')
 
     @staticmethod
     def parse(text: str, table: Table) -> Expression:
-        tokens = [Token("name", text)] if isinstance(text, str) and text in table.names else None
-        return Expression(tokens or tokenise(text, table.names), table)
+        """A condition, a definition, weights or an offset."""
+        is_name = isinstance(text, str) and text in table.names
+        tree = Name(text) if is_name else parse(tokenise(text, table.names))
+        return Expression(tree, table, in_formula=False)
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The levels that it has in a design, where a logical value is a factor."""
+        return Logical.levels if self.logical else self.levels
+
+    def is_factor_of(self, name: str) -> bool:
+        """Whether it has a level for each of that column's values."""
+        return bool(self.levels) and self.columns == (name,) and self._uses_only(_OF_CATEGORIES)
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.functions & _STEPS)
+
+    @property
+    def under_logarithms(self) -> list[str]:
+        """The columns inside a logarithm or a root."""
+        calls = (part for part in walk(self.tree) if isinstance(part, Call))
+        return [name for one in calls if one.function in _LOGARITHMS for name in names_in(one)]
 
     def __call__(self, lookup: Lookup) -> Value:
         with np.errstate(all="ignore"):
-            return self._evaluate(self._tree, lookup)
+            return self._evaluate(self.tree, lookup)
 
     def values(self, lookup: Lookup) -> Array:
         """The numbers, or a factor's codes."""
         value = self(lookup)
         if isinstance(value, Terms):
             raise DataError(f'"{self.label}" gives several columns where one is needed.')
-        return value.codes if isinstance(value, Factor) else value
+        return _array(value)
 
-    def _python(self, token: Token, table: Table) -> str:
-        kind, text = token
-        if kind == "name" and (text in table.names or text not in _CONSTANTS):
-            column = table[text]
-            if not (column.numeric or column.levels):
-                raise DataError(
-                    f"'{text}' is {UNMODELLED[column.kind]}, so it cannot enter a model. If it "
-                    f'is a category, say so: --types "{text}=nominal" (types= in pb.read).'
-                )
-            position = [*self._names.values(), text].index(text)
-            self._names[f"_{position}"] = text
-            return f"_{position}"
-        if kind == "name":
-            return repr(float(_CONSTANTS[text])).replace("inf", "1e999")
-        if kind == "call" and text not in FUNCTIONS and text not in LEARNERS:
-            allowed = listed(sorted([*FUNCTIONS, *LEARNERS]), quote="", most=99)
-            raise DataError(f"A formula cannot call '{text}'. It can call {allowed}.")
-        if kind in ("call", "keyword"):
-            return text.replace(".", "_")
-        if kind == "string":
-            return repr(text[1:-1])
-        return f"{float(text):.17e}" if kind == "number" else _SYMBOLS.get(text, text)
+    def require_numbers(self, role: str) -> Expression:
+        """A factor's codes are only the positions of its levels."""
+        if self.levels:
+            raise DataError(
+                f"'{self.label}' has the levels {listed(self.levels, most=3)}, so it cannot be "
+                f"{role}. Give it as plain numbers, in one unit."
+            )
+        return self
 
-    def _evaluate(self, node: ast.expr, lookup: Lookup) -> Any:
-        def each(nodes: list[ast.expr]) -> Iterator[Any]:
-            return (self._evaluate(part, lookup) for part in nodes)
+    def _uses_only(self, functions: set[str]) -> bool:
+        calls = (part for part in walk(self.tree) if isinstance(part, Call) and names_in(part))
+        return all(one.function in functions for one in calls)
 
-        match node:
-            case ast.Constant(value=str(word)):
-                return word
-            case ast.Constant(value=float(number)):
-                return np.float64(number)
-            case ast.Name(id=key) if key in self._names:
-                name = self._names[key]
-                levels, ordered = self._kinds[name]
-                return Factor(lookup(name), levels, ordered) if levels else lookup(name)
-            case ast.UnaryOp(op=sign, operand=operand):
-                (value,) = map(self._number, each([operand]))
-                return {ast.USub: -value, ast.UAdd: value, ast.Not: 1 - truth(value)}[type(sign)]
-            case ast.BinOp(left=left, op=symbol, right=right) if type(symbol) in _ARITHMETIC:
-                return _ARITHMETIC[type(symbol)](*map(self._number, each([left, right])))
-            case ast.BoolOp(op=word_between, values=parts):
-                truths = np.broadcast_arrays(*(truth(self._number(v)) for v in each(parts)))
-                decisive = float(isinstance(word_between, ast.Or))
-                settled = np.any(np.equal(truths, decisive), axis=0)
-                return np.where(settled, decisive, np.min(truths, axis=0))
-            case ast.Compare(left=left, ops=[ast.In()], comparators=[right]):
-                value, options = each([left, right])
-                return np.max([compare(operator.eq, value, one) for one in options], axis=0)
-            case ast.Compare(left=left, ops=[relation], comparators=[right]):
-                return compare(_COMPARISONS[type(relation)], *each([left, right]))
-            case ast.Call(func=ast.Name(id=key), args=arguments, keywords=keywords):
-                name, given = key.replace("_", "."), list(each(arguments))
-                options = {str(k.arg): self._evaluate(k.value, lookup) for k in keywords}
-                if name in FUNCTIONS:
-                    return FUNCTIONS[name](*given, **options)
-                require_known(name, LEARNERS, "function")
-                if node.col_offset not in self._learnt:
-                    self._learnt[node.col_offset] = LEARNERS[name](*given, **options)
-                return self._learnt[node.col_offset](given[0])
-        raise SyntaxError
+    def _evaluate(self, node: Node, lookup: Lookup) -> Any:
+        if isinstance(node, Name):
+            levels, ordered, logical = self._kinds[node.text]
+            values = lookup(node.text)
+            if levels:
+                return Factor(values, levels, ordered)
+            return Logical(values) if logical else values
+        if isinstance(node, Constant):
+            return _CONSTANTS[node.text]
+        if isinstance(node, Literal):
+            return node.value if isinstance(node.value, str) else np.float64(node.value)
+        if node in self._learnt:
+            learnt = self._learnt[node]
+            if node.function in SUMMARIES:
+                return learnt
+            return learnt(self._evaluate(node.arguments[0], lookup))
+        arguments = [self._evaluate(part, lookup) for part in node.arguments]
+        if node.function in OPERATIONS:
+            value = OPERATIONS[node.function](*arguments)
+            if node.function == "%in%" and self._in_formula:
+                return Logical(np.nan_to_num(value.codes))
+            return value
+        options = {_in_python(key): self._evaluate(value, lookup) for key, value in node.keywords}
+        value = _CALLABLE[node.function](*arguments, **options)
+        if node.function in FUNCTIONS:
+            return value
+        self._learnt[node] = value
+        return value if node.function in SUMMARIES else value(arguments[0])
 
-    def _number(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray | np.floating):
-            raise DataError(f'"{self.label}" does arithmetic on a category or on text.')
-        return value
+
+def _array(value: Any) -> Any:
+    if isinstance(value, Terms):
+        return value.values
+    return value.codes if isinstance(value, Factor | Logical) else value
+
+
+def _kind(column: Column, table: Table) -> tuple[tuple[str, ...], bool, bool]:
+    """A column's levels, whether they are ordered, and whether it is logical."""
+    if not (column.numeric or column.levels):
+        raise DataError(
+            f"'{column.name}' is {UNMODELLED[column.kind]}, so it cannot enter a model. If it "
+            f'is a category, say so: --types "{column.name}=nominal" (types= in pb.read).'
+        )
+    return column.levels, column.kind == "ordinal", is_logical(column, table)
+
+
+def is_logical(column: Column, table: Table) -> bool:
+    if not column.numeric or column.kind == "continuous" or column.name not in table.given:
+        return False
+    return infer_dtype(table.given[column.name], skipna=True) == "boolean"
+
+
+def _in_python(keyword: str) -> str:
+    return keyword.replace(".", "_").lower()
+
+
+def _in_r(parameter: str) -> str:
+    return parameter.replace("_", ".").replace("boundary", "Boundary")
+
+
+def _spelt_out(node: Node) -> Node:
+    """With only listed functions, and their arguments under R's full names."""
+    if not isinstance(node, Call):
+        return node
+    node = node.with_parts(_spelt_out)
+    if node.function in OPERATIONS:
+        return node
+    if node.function not in _CALLABLE:
+        allowed = listed(sorted(_CALLABLE), quote="", most=99)
+        raise DataError(f"A formula cannot call '{node.function}'. It can call {allowed}.")
+    if not node.keywords:
+        return node
+    parameters = inspect.signature(_CALLABLE[node.function]).parameters.values()
+    names = [_in_r(one.name) for one in parameters if one.kind is not one.VAR_POSITIONAL]
+    keywords = []
+    for key, value in node.keywords:
+        matches = [key] if key in names else [name for name in names if name.startswith(key)]
+        if len(matches) != 1:
+            offer = f" It takes {listed(names, quote='')}." if names else ""
+            raise DataError(f"Here {node.function}() has no argument '{key}'.{offer}")
+        keywords.append((matches[0], value))
+    first = tuple(value for key, value in keywords if key == "x")
+    rest = tuple((key, value) for key, value in keywords if key != "x")
+    return Call(node.function, (*first, *node.arguments), rest)

@@ -18,6 +18,7 @@ from pybridge.numerics.normal import Incomplete, Moments, em
 class NormalModel:
     """`data` and `moments` are on the scale given by `centre` and `scale`."""
 
+    table: Table
     columns: list[str]
     terms: list[str]
     owner: Array
@@ -91,7 +92,16 @@ def fit_normal(
     notices += [*kept.notices, *empty_rows_notice(int((~rows).sum())), *unseen_levels(table, names)]
     shown = [label for label, keep in zip(labels.values(), free, strict=True) if keep]
     return NormalModel(
-        names, shown, encoded.owner[free], data, moments, centre, scale, apart, distinct(notices)
+        table,
+        names,
+        shown,
+        encoded.owner[free],
+        data,
+        moments,
+        centre,
+        scale,
+        apart,
+        distinct(notices),
     )
 
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pybridge.data.declarations import spell
 from pybridge.data.expression import Expression
+from pybridge.data.formula import Formula
+from pybridge.data.syntax import Literal, Node, call
+from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, listed, require_known
 from pybridge.numerics.linalg import Array
 
@@ -37,3 +42,22 @@ def event_indicator(
     remedy = f'For the opposite, give --event "{other}" (event= in Python).' * (event is None)
     notices = [Notice(fact, remedy, outcome.columns)] * ((chosen, other) != ("1", "0"))
     return np.where(np.isnan(observed), np.nan, observed == value), float(value), notices
+
+
+def is_event(outcome: Expression, value: float) -> Node:
+    """The condition that the outcome has this value."""
+    word = outcome.levels[int(value)] if outcome.levels else spell(value)
+    level = Literal(word, f'"{word}"') if outcome.levels else Literal(value, word)
+    return call("==", outcome.tree if outcome.is_column else call("(", outcome.tree), level)
+
+
+def with_event(formula: Formula, table: Table, event: object) -> Formula:
+    """A survival outcome whose event is not the usual value says so: Surv(t, d == "died")."""
+    if formula.pair != "Surv" or event is None:
+        return formula
+    time, status = formula.response
+    observed = status.values(table.observed)[0]
+    usual, value = (event_indicator(status, observed, one)[1] for one in (None, event))
+    if value == usual:
+        return formula
+    return replace(formula, response=(time, Expression(is_event(status, value), table)))

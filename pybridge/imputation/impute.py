@@ -13,6 +13,7 @@ import pandas as pd
 from pybridge.data.declarations import spell
 from pybridge.data.expression import Expression
 from pybridge.data.formula import parse_formula
+from pybridge.data.outcome import with_event
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted, distinct, listed, require_whole
 from pybridge.imputation.batch import ROUND, Batch, run_chains
@@ -51,6 +52,7 @@ def impute(
     columns: Iterable[str] | None = None,
     exclude: Iterable[str] = (),
     formula: str | None = None,
+    event: object = None,
     method: str | Method | Mapping[str, str | Method] | None = None,
     predictors: str | Mapping[str, str | Sequence[str]] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -70,6 +72,7 @@ def impute(
     iterations: sweeps of each chain. By default 10, and up to 50 if the chains have not mixed.
     formula: the analysis to come. Its columns are always used; its interactions, squares and
         splines are respected; Surv(time, event) brings in the Nelson-Aalen hazard.
+    event: which value of a survival outcome's status is the event. By default the second.
     method: one name or function, or {column: either}. pmm, logreg, polyreg and polr are the
         defaults; there are also norm, cart, and mvn for the joint normal model.
     predictors: "auto" to choose by correlation, or {column: a list or "auto"}. By default, all.
@@ -90,6 +93,7 @@ def impute(
             table = Table(table.known.attached_to(table.frame.assign(**{name: values})))
     open_ended = {name: text for name, text in (derived or {}).items() if table[name].holes.size}
     parsed = parse_formula(formula, table, definitions=open_ended) if formula else None
+    parsed = parsed and with_event(parsed, table, event)
     constraints = (bounds or {}, applies or {}, otherwise or {}, derived or {})
     wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed)
     if (id is None) != (time is None):

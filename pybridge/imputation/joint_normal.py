@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.normal_model import fit_normal
+from pybridge.data.normal_model import NormalModel, fit_normal
 from pybridge.data.table import Table
 from pybridge.errors import ModelError
 from pybridge.imputation.chains import Chains, Streams
@@ -28,8 +28,7 @@ class NormalEstimates(Result):
     covariance: pd.DataFrame
     n: int
     iterations: int
-    values: Array
-    """The (terms, rows) data that were fitted."""
+    model: NormalModel
 
     def heading(self) -> str:
         return f"Multivariate normal model by EM: {self.n:,} rows, {self.iterations} iterations"
@@ -65,7 +64,7 @@ def em(
         covariance=pd.DataFrame(covariance, index=terms, columns=terms),
         n=model.data.rows,
         iterations=model.moments.iterations,
-        values=mean[:, None] + scale[:, None] * model.values(),
+        model=model,
         notices=model.notices,
         **table.origin,
     )

@@ -13,7 +13,7 @@ from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
 from pybridge.data.design import Design
 from pybridge.data.expression import Expression
-from pybridge.data.formula import Formula, term_label
+from pybridge.data.formula import Formula, Term, term_label
 from pybridge.data.panel import Panel
 from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct, listed, require_known
@@ -28,7 +28,8 @@ def impute_by_subject(
     """The result has a row for every subject and planned visit, sorted by both.
 
     Repeated continuous columns default to `norm`: those who drop out often lie beyond every donor.
-    Counts, and columns under a logarithm or a root, keep `pmm`.
+    Columns under a logarithm or a root keep `pmm`. So do counts, unless a responder is defined by
+    them: whole numbers would sit on its threshold, and the least shift move them all across.
     """
     if wishes.applies or wishes.derived:
         raise DataError(
@@ -42,14 +43,14 @@ def impute_by_subject(
         else [n for n in [*as_names(wishes.columns), *analysed, *by] if n not in (id, time)]
     )
     names, notices = table.choose(wanted, [*as_names(wishes.exclude), id, time])
-    panel = Panel.of(table, id, time, table.names, formula.outcomes if formula else ())
+    panel = Panel.of(table, id, time, table.names, formula.measured if formula else ())
     long, visits = panel.table, len(panel.visits)
     spread: dict[str, dict[int, str]] = {}
     for name in names:
         if name in panel.by_subject:
             spread[name] = {0: name}
         elif name not in panel.by_visit:
-            spread[name] = {j: f"{name} at {time} {visit}" for j, visit in enumerate(panel.visits)}
+            spread[name] = {j: at_visit(name, time, one) for j, one in enumerate(panel.visits)}
     if moving := [name for name in by if name not in panel.by_subject]:
         raise DataError(f"{listed(moving)} changes within subjects, so it cannot define groups.")
     extra, respected = _baseline_terms(formula, panel) if formula else ([], ())
@@ -68,12 +69,13 @@ def impute_by_subject(
     method, predictors = wishes.method, wishes.predictors
     if method is None or isinstance(method, Mapping):
         positive = formula.under_logarithms if formula else []
+        compared = formula.outcomes if formula and formula.response[0].logical else []
         repeated = [
             name
             for name, labels in spread.items()
             if len(labels) > 1
             and long[name].kind == "continuous"
-            and not is_count(long[name])
+            and (name in compared or not is_count(long[name]))
             and name not in positive
         ]
         method = each(dict.fromkeys(repeated, "norm") | dict(method or {})) or None
@@ -122,8 +124,13 @@ def impute_by_subject(
     )
 
 
-def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple[str, ...]]:
-    """Factors, curves and interactions of complete baseline columns, as further predictors.
+def at_visit(name: str, time: str, visit: str) -> str:
+    """What a repeated column's value at one visit is called."""
+    return f"{name} at {time} {visit}"
+
+
+def baseline_parts(formula: Formula, panel: Panel) -> dict[Term, Term]:
+    """The terms made of complete baseline columns and the visit, each without the visit.
 
     Each visit has its own regression, so crossing them with the visit needs nothing more.
     """
@@ -133,6 +140,12 @@ def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple
         rest = tuple(v for v in term if not set(v.columns) <= panel.by_visit)
         if rest and all(set(v.columns) <= known for v in rest):
             parts[term] = rest
+    return parts
+
+
+def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple[str, ...]]:
+    """Factors, curves and interactions of complete baseline columns, as further predictors."""
+    table, parts = panel.table, baseline_parts(formula, panel)
     baseline = Formula((), tuple(dict.fromkeys(parts.values())))
     if not baseline.nonlinear:
         return [], ()

@@ -16,6 +16,7 @@ from pybridge.data.expression import Expression
 from pybridge.data.formula import Formula, term_label
 from pybridge.data.normal_model import unseen_levels
 from pybridge.data.outcome import event_indicator
+from pybridge.data.syntax import call, joined, written
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, listed, require_known
 from pybridge.imputation.conditions import Condition
@@ -92,7 +93,7 @@ class Specification:
         }
         self._respect_formula()
         self.methods = self._methods()
-        self.bounds = {name: self._bounds(name, *pair) for name, pair in wishes.bounds.items()}
+        self.bounds = {name: self._bounds(name, pair) for name, pair in wishes.bounds.items()}
 
     def _respect_formula(self) -> None:
         self.outcome: str | None = None  # set where imputation is compatible with nonlinear terms
@@ -116,13 +117,13 @@ class Specification:
         terms = tuple(map(term_label, formula.nonlinear))
         response = formula.response[0]
         plain = not formula.pair and response.is_column and response.label in self.names
-        if plain and formula.offsets and is_count(self.table[response.label]):
+        if plain and formula.offsets and _could_be_counts(self.table[response.label]):
             # A count's mean is its exposure times the rest, which no sum of columns can follow.
-            offset = " + ".join(part.label for part in formula.offsets)
-            exposure = Expression.parse(f"exp({offset})", self.table)
+            total = joined("+", [part.tree for part in formula.offsets])
+            exposure = Expression(call("exp", total), self.table)
             products = ((*term, exposure) for term in ((), *formula.terms))
             self.formula = formula.with_terms([*formula.terms, *products])
-            terms += (f"offset({offset})",)
+            terms += (f"offset({written(total)})",)
         if terms and plain and self.table[response.label].kind in ("continuous", "binary"):
             self.outcome, self.respected = response.label, terms
             self.in_model = [name for name in formula.columns if name in self.names]
@@ -132,15 +133,11 @@ class Specification:
         given = dict(wish) if isinstance(wish, Mapping) else {}
         for name in given:
             require_known(name, self.table.names, "column")
-        categories = {
-            variable.columns[0]
-            for variable in (self.formula.variables if self.formula else ())
-            if variable.levels and variable.label.endswith(f"({variable.columns[0]})")
-        }
         methods: dict[str, str | Method] = {}
         for name in self.targets:
             kind = self.table[name].kind
-            kind = "nominal" if name in categories and kind == "continuous" else kind
+            if kind == "continuous" and self.formula and self.formula.takes_as_factor(name):
+                kind = "nominal"
             count = name == self.outcome and is_count(self.table[name])
             usual = (
                 "norm"
@@ -175,9 +172,18 @@ class Specification:
         method = self.methods[name]
         return METHODS[method] if isinstance(method, str) else method
 
-    def _bounds(self, name: str, low: float | None, high: float | None) -> tuple[float, float]:
+    def _bounds(self, name: str, pair: Any) -> tuple[float, float]:
         column = self.table[name]
-        bounds = (-np.inf if low is None else float(low), np.inf if high is None else float(high))
+        try:
+            low, high = pair
+            bounds = (
+                -np.inf if low is None else float(low),
+                np.inf if high is None else float(high),
+            )
+        except (TypeError, ValueError):
+            raise DataError(
+                f"The bounds of '{name}' are two numbers, such as (0, None), not {pair!r}."
+            ) from None
         if column.kind != "continuous" or name in self.wishes.derived:
             raise DataError(
                 f"Bounds are for continuous columns that are imputed, which '{name}' is not."
@@ -200,7 +206,20 @@ class Specification:
 
 
 def is_count(column: Column) -> bool:
-    return bool(0 <= column.support[0] <= 1 and (column.support == np.rint(column.support)).all())
+    """Whole numbers that pile up at their floor, or trail away from it, wherever that floor is."""
+    if not _whole(column):
+        return False
+    seen = column.values[~column.missing]
+    z = (seen - seen.mean()) / seen.std()
+    return bool(z.min() > -2 or np.mean(z**3) > 0.3)
+
+
+def _could_be_counts(column: Column) -> bool:
+    return _whole(column) and column.support[0] >= 0
+
+
+def _whole(column: Column) -> bool:
+    return bool((column.support == np.rint(column.support)).all())
 
 
 def _derivation(table: Table, name: str, text: str) -> Derivation:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,7 +18,7 @@ from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.curves import Axis, Curve, trace
 from pybridge.mnar.grids import as_grid
 from pybridge.mnar.shifts import LogOddsShift, Shift, shift_of
-from pybridge.models.arms import arm_column, at_last_visit, by_arm, with_contrasts
+from pybridge.models.arms import arm_column, at_last_visit, with_contrasts, with_differences
 from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import ALONE, Progress, Workers, silent
@@ -35,8 +36,10 @@ class Sensitivity(Result):
     curves: tuple[Curve, ...]
     terms: tuple[str, ...]
     """The effects whose tipping points are sought."""
-    timing: str = ""
-    """How delta varies by visit."""
+    arm: str | None = None
+    visits: Mapping[str, float] | None = None
+    """The multiple of delta at each visit that is shifted; None for all alike."""
+    cumulative: bool = False
     alternatives: tuple[tuple[str, Fit], ...] = ()
     """The same model under other assumptions."""
     dropout: Dropout | None = None
@@ -46,6 +49,17 @@ class Sensitivity(Result):
     @property
     def seed(self) -> int | None:
         return self.imputations.seed
+
+    @property
+    def timing(self) -> str:
+        """How delta varies by visit."""
+        sentences = []
+        if self.visits:
+            parts = (v if k == 1 else f"{v} (times {k:g})" for v, k in self.visits.items())
+            sentences.append(f"Delta applies at visit {', '.join(parts)} only.")
+        if self.cumulative:
+            sentences.append("Delta adds up over successive missed visits.")
+        return " ".join(sentences)
 
     @property
     def lines(self) -> list[tuple[Curve, int]]:
@@ -155,6 +169,7 @@ def adjust(
     delta: Mapping[str, Any],
     *,
     arm: str | None = None,
+    reference: object = None,
     visits: Visits = None,
     cumulative: bool = False,
     terms: Iterable[str] = (),
@@ -165,7 +180,7 @@ def adjust(
     sample = fit.sample
     assert sample is not None
     imputed = sample.imputations
-    extend = by_arm(fit, arm)
+    extend = partial(with_differences, arm=arm, reference=reference)
     fit = extend(fit)
     curves, effects = [], _effects(fit, arm, list(terms))
     for name, wanted in delta.items():
@@ -180,7 +195,9 @@ def adjust(
         imputations=imputed,
         curves=tuple(curves),
         terms=effects,
-        timing=_timing(visits, cumulative),
+        arm=arm,
+        visits=None if visits is None else _multiples(visits),
+        cumulative=cumulative,
         notices=distinct(fit.notices, *(curve.notices for curve in curves)),
         **fit.origin,
     )
@@ -237,14 +254,6 @@ def _multiples(visits: Visits) -> dict[str, float]:
         return {spell(visit): multiple for visit, multiple in visits.items()}
     several = isinstance(visits, Iterable) and not isinstance(visits, str)
     return dict.fromkeys(map(spell, [] if visits is None else visits if several else [visits]), 1.0)
-
-
-def _timing(visits: Visits, cumulative: bool) -> str:
-    parts = [v + f" (times {k:g})" * (k != 1) for v, k in _multiples(visits).items()]
-    return (
-        f"Delta applies at visit {', '.join(parts)} only. " * bool(parts)
-        + "Delta adds up over successive missed visits." * cumulative
-    ).strip()
 
 
 def _effects(fit: Fit, arm: str | None, terms: list[str]) -> tuple[str, ...]:

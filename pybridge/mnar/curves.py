@@ -97,7 +97,7 @@ def trace(
     require_points(math.prod(map(len, grids)))
     points, shares = np.array(list(product(*grids))), np.array([axis.share for axis in axes])
 
-    at = partial(_fit_at, under_mar, shift, shares)
+    at = partial(_fit_at, under_mar, shift, shares, extend)
     task, fits = f"Shifting {name}", list[Fit]()
     progress(task, 0, len(points))
     outcome = sample.regression.formula.response[0]
@@ -126,16 +126,30 @@ def trace(
         tuple(axes),
         terms,
         points,
-        tuple(map(extend, fits)),
+        tuple(fits),
         shift,
         distinct(own, held),
     )
 
 
-def _fit_at(under_mar: Fit, shift: Shift | LogOddsShift, shares: Array, point: Array) -> Fit:
+def _fit_at(
+    under_mar: Fit,
+    shift: Shift | LogOddsShift,
+    shares: Array,
+    extend: Callable[[Fit], Fit],
+    point: Array,
+) -> Fit:
     """Without its sample, which would keep a copy of the column for every point."""
-    fit = shifted_fit(under_mar, shift, point @ shares) if point.any() else under_mar
-    return replace(fit, sample=None, given=None)
+    fit = extend(shifted_fit(under_mar, shift, point @ shares)) if point.any() else under_mar
+    return _assembled([replace(part, sample=None, basis=None, given=None) for part in _parts(fit)])
+
+
+def _parts(fit: Fit) -> list[Fit]:
+    return [fit, *(part for part in fit.additions if isinstance(part, Fit))]
+
+
+def _assembled(parts: list[Fit]) -> Fit:
+    return replace(parts[0], additions=tuple(parts[1:]))
 
 
 def shifted_fit(under_mar: Fit, shift: Shift | LogOddsShift, delta: Array) -> Fit:
@@ -161,19 +175,29 @@ def _if_quadratic(points: Array, at: Callable[[Array], Fit]) -> list[Fit]:
     mix = np.linalg.solve(basis[:, anchors], basis).T
     trial = np.linalg.norm(points[:, None] - points[anchors], axis=2).min(axis=1).argmax()
     known = [at(points[j]) for j in anchors]
-    estimates = np.tensordot(mix, [fit.estimates for fit in known], 1)
-    covariances = np.tensordot(mix, [fit.covariances for fit in known], 1)
-    witness = at(points[trial])
+
+    def mixed(weights: Array) -> Fit:
+        return _assembled(
+            [_mixture(weights, same) for same in zip(*map(_parts, known), strict=True)]
+        )
+
+    if not all(map(_alike, _parts(mixed(mix[trial])), _parts(at(points[trial])))):
+        return []
+    return [known[0] if j == anchors[0] else mixed(weights) for j, weights in enumerate(mix)]
+
+
+def _mixture(weights: Array, fits: Sequence[Fit]) -> Fit:
+    """The degrees of freedom are those of the first."""
+    estimates = np.tensordot(weights, [fit.estimates for fit in fits], 1)
+    covariances = np.tensordot(weights, [fit.covariances for fit in fits], 1)
+    return replace(fits[0], estimates=estimates, covariances=covariances, figures={})
+
+
+def _alike(guess: Fit, witness: Fit) -> bool:
     error = np.sqrt(np.diagonal(witness.covariances, axis1=1, axis2=2))
     gaps = (
-        (estimates[trial] - witness.estimates) / error,
-        (covariances[trial] - witness.covariances) / (error[:, None] * error[..., None]),
+        (guess.estimates - witness.estimates) / error,
+        (guess.covariances - witness.covariances) / (error[:, None] * error[..., None]),
+        1 / guess.complete_df - 1 / witness.complete_df,
     )
-    if any((np.abs(gap) > _EXACT).any() for gap in gaps):
-        return []
-    fits = [
-        replace(known[0], estimates=estimate, covariances=covariance, figures={})
-        for estimate, covariance in zip(estimates, covariances, strict=True)
-    ]
-    fits[anchors[0]] = known[0]
-    return fits
+    return not any((np.abs(gap) > _EXACT).any() for gap in gaps)

@@ -11,15 +11,15 @@ import pandas as pd
 from pybridge.data.design import Design
 from pybridge.data.formula import Formula, parse_formula
 from pybridge.data.panel import DROPPED, PREVIOUS, Panel
-from pybridge.data.table import Table
 from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
-from pybridge.models.arms import by_arm
+from pybridge.models.arms import with_differences
 from pybridge.models.clustered import Clusters, Standardised
 from pybridge.models.fitting import fit_visits
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Mixed, require_visits
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.models.visits import analysed_table
 from pybridge.numerics.descent import derivatives, hessian, minimise
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate, orthonormal
@@ -46,6 +46,7 @@ class JointFit(Fit):
     hazard: Fit
     """The log-odds of dropping out before each visit."""
     under_mar: Fit
+    missing_model: Formula
     likelihood: SharedEffects
     theta: Array
     """The estimates on that likelihood's scale."""
@@ -70,6 +71,7 @@ def joint_model(
     model: Mixed,
     missing_model: str | None = None,
     arm: str | None = None,
+    reference: object = None,
 ) -> JointFit:
     """The shared-parameter model (Wu and Carroll, 1988), by maximum likelihood.
 
@@ -77,25 +79,28 @@ def joint_model(
     plus a coefficient times each of the subject's random effects. Gaps are missing at random.
     missing_model: by default the formula's terms that are constant within a subject. `yp` is the
         previous outcome.
+    arm, reference: the column of arms, and the arm with which the others are compared.
     """
-    table = Table(data)
+    table = analysed_table(formula, data, model)
     regression = Regression.parse(formula, table)
     id, time = require_visits(model, "A joint model")
     if not isinstance(model, Mixed) or regression.family != "gaussian":
         raise DataError("A joint model takes a continuous outcome, and a mixed model.")
     others = [*columns_in(missing_model, table), *columns_in(model.random, table)]
-    panel = Panel.of(table, id, time, [*regression.columns, *others], regression.formula.outcomes)
+    panel = Panel.of(table, id, time, [*regression.columns, *others], regression.formula.measured)
     with one_blas_thread():
         plain = fit_visits(panel, regression, replace(model, reml=False))
-        return _fit_jointly(plain, panel, missing_model, arm)
+        fit = _fit_jointly(plain, panel, missing_model)
+    under_mar = with_differences(plain, arm, reference)
+    return replace(with_differences(fit, arm, reference), under_mar=under_mar)
 
 
-def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None, arm: str | None) -> JointFit:
+def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFit:
     sample = plain.sample
     assert sample is not None and plain.model is not None
     clusters = Clusters.of(sample, plain.model)
     data = Standardised(sample, clusters, 0)
-    names, s, left, at_risk = _hazard_design(sample, panel, missing_model)
+    missing, names, s, left, at_risk = _hazard_design(sample, panel, missing_model)
     basis = orthonormal(s[None])
     z = data.random_basis.z[0]
     model = SharedEffects(data.x, data.y, z, clusters.subject, basis.z[0], left, at_risk)
@@ -143,16 +148,13 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None, arm: str |
         components=data.variance_components(theta[terms : model.edges[2]]),
         notices=distinct(plain.notices, _unseen(panel, clusters)),
     )
-    extend = by_arm(plain, arm)
-    return JointFit.of(
-        extend(fit), hazard=dropping, under_mar=extend(plain), likelihood=model, theta=theta
-    )
+    return JointFit.of(fit, hazard=dropping, under_mar=plain, missing_model=missing, likelihood=model, theta=theta)
 
 
 def _hazard_design(
     sample: Sample, panel: Panel, missing_model: str | None
-) -> tuple[list[str], Array, Array, Array]:
-    """For the visits at which someone drops out: terms, design, who left, and whose row it is."""
+) -> tuple[Formula, list[str], Array, Array, Array]:
+    """For the visits at which someone drops out: model, terms, design, who left, and whose row."""
     y = sample.regression.response(panel.table.observed)[0][0]
     status, before = panel.statuses(~np.isnan(y))
     subjects, visit = np.unique(panel.subject[sample.rows]), panel.visit
@@ -186,7 +188,13 @@ def _hazard_design(
     visits = np.flatnonzero(events)
     names = [*(f"{panel.time} {panel.visits[j]}" for j in visits), *design.names[1:]]
     s = np.vstack([visit[rows] == visits[:, None], s[1:]])
-    return names, s, 1.0 * (status[rows] == DROPPED), np.searchsorted(subjects, panel.subject[rows])
+    return (
+        design.formula,
+        names,
+        s,
+        1.0 * (status[rows] == DROPPED),
+        np.searchsorted(subjects, panel.subject[rows]),
+    )
 
 
 def _unseen(panel: Panel, clusters: Clusters) -> list[Notice]:

@@ -13,12 +13,13 @@ from pybridge.data.expression import Expression
 from pybridge.data.panel import DROPPED, Panel
 from pybridge.data.table import Table
 from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
-from pybridge.models.arms import by_arm
+from pybridge.models.arms import with_differences
 from pybridge.models.fitting import fit_sample, fit_visits
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated, require_visits
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.models.visits import analysed_table
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
@@ -34,8 +35,8 @@ class MixtureFit(Fit):
     patterns: pd.DataFrame
     """Each pattern's subjects, share and coefficients."""
     under_mar: Fit
-    stratified: Fit
-    """The one model that holds every pattern's departures from those who completed."""
+    starts: tuple[int, ...]
+    """The position of each pattern's earliest last visit."""
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"patterns": self.patterns, "under_mar": self.under_mar.tidy()}
@@ -47,31 +48,38 @@ class MixtureFit(Fit):
 
 @recorded
 def pattern_mixture(
-    formula: str, data: pd.DataFrame, *, model: Repeated, arm: str | None = None
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    model: Repeated,
+    arm: str | None = None,
+    reference: object = None,
 ) -> MixtureFit:
     """Coefficients by the last visit attended, and their average (Hedeker and Gibbons, 1997).
 
     Each pattern's fitted trend is carried on past its dropout. A coefficient that a pattern cannot
     estimate is borrowed from those who completed. The average projects every subject's fitted means
     on the design, so each arm gets its own shares, and the errors allow for estimating them.
+
+    arm, reference: the column of arms, and the arm with which the others are compared.
     """
-    table = Table(data)
+    table = analysed_table(formula, data, model)
     with one_blas_thread():
-        return fit_mixture(table, Regression.parse(formula, table), model, arm)
+        return fit_mixture(table, Regression.parse(formula, table), model, arm, reference)
 
 
 def fit_mixture(
-    table: Table, regression: Regression, model: Repeated, arm: str | None
+    table: Table, regression: Regression, model: Repeated, arm: str | None, reference: object
 ) -> MixtureFit:
     id, time = require_visits(model, "A pattern-mixture model")
     if regression.family != "gaussian":
         raise DataError("A pattern-mixture model takes a continuous outcome.")
     names = [*regression.columns, *filter(None, [arm])]
-    panel = Panel.of(table, id, time, names, regression.formula.outcomes)
+    panel = Panel.of(table, id, time, names, regression.formula.measured)
     plain = fit_visits(panel, regression, model)
     sample = plain.sample
     assert sample is not None
-    pattern, labels = _patterns(panel, sample)
+    pattern, labels, starts = _patterns(panel, sample)
     kept = np.flatnonzero(~np.isnan(plain.estimates[0]))
     # Covariates of a missed visit only weight the average, so the last known values will do.
     carried = {n: panel.carried(panel.table[n].values)[None] for n in regression.formula.predictors}
@@ -108,17 +116,16 @@ def fit_mixture(
         components=stratified.components,
         notices=distinct(plain.notices, _borrowed(stratified, terms, labels)),
     )
-    extend = by_arm(plain, arm)
     return MixtureFit.of(
-        extend(average),
+        with_differences(average, arm, reference),
         patterns=patterns[[*patterns.columns[-3:], *patterns.columns[:-3]]],
-        under_mar=extend(plain),
-        stratified=stratified,
+        under_mar=with_differences(plain, arm, reference),
+        starts=starts,
     )
 
 
-def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str]]:
-    """Each subject's pattern, with completers last; -1 for one with no usable row."""
+def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str], tuple[int, ...]]:
+    """Each subject's pattern (completers last, -1 with no usable row); its label; its start."""
     used = np.isin(np.arange(panel.table.rows), sample.rows)
     last = (panel.statuses(used)[0] != DROPPED).reshape(panel.shape).sum(axis=1) - 1
     counts = np.bincount(last[last >= 0], minlength=len(panel.visits))
@@ -137,8 +144,8 @@ def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str]]:
         + " to ".join(dict.fromkeys(panel.visits[g[j]] for j in (0, -1)))
         for g in groups
     ]
-    starts = [*(group[0] for group in groups), len(counts) - 1]
-    return np.searchsorted(starts, last, side="right") - 1, [*labels, "Completed"]
+    starts = (*(group[0] for group in groups), len(counts) - 1)
+    return np.searchsorted(starts, last, side="right") - 1, [*labels, "Completed"], starts
 
 
 def _deviation(pattern: int, term: int) -> str:

@@ -14,14 +14,14 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct, listed, require_known, require_whole
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Plan
-from pybridge.models.arms import arm_column, by_arm, design_under
+from pybridge.models.arms import arm_column, with_differences
 from pybridge.models.clustered import Clusters, Standardised
 from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import MMRM, Repeated, require_visits
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
-from pybridge.numerics.descent import hessian
+from pybridge.models.visits import analysed_table
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete
 from pybridge.parallel import one_blas_thread, settle_seed
@@ -49,6 +49,12 @@ class ReferenceFit(Fit):
             f"(seed {self.seed})\n{super().heading()}"
         )
 
+    def differences(self, arm: str, *, reference: object = None) -> Fit:
+        """Each arm less the reference arm, at every visit."""
+        if reference is None and arm == self.imputer.arm:
+            reference = self.reference
+        return super().differences(arm, reference=reference)
+
     def summary(self) -> dict[str, Any]:
         return super().summary() | {k: getattr(self, k) for k in ("method", "reference", "seed")}
 
@@ -72,7 +78,7 @@ def reference_based(
     The imputation model is the formula as an MMRM, and `model` analyses the completed data.
     Rubin's standard error is information-anchored, so larger than the jackknife's.
     """
-    table = Table(data)
+    table = analysed_table(formula, data, model)
     regression = Regression.parse(formula, table)
     require_known(method, METHODS, "method")
     with one_blas_thread():
@@ -100,7 +106,7 @@ class ReferenceImputer:
         if regression.family != "gaussian" or not formula.response[0].is_column:
             raise DataError("Reference-based imputation takes a continuous column as its outcome.")
         require_known(arm, formula.predictors, "predictor")
-        self.panel = Panel.of(table, id, time, table.names, formula.outcomes)
+        self.panel = Panel.of(table, id, time, table.names, formula.measured)
         long = self.panel.table
         if lacking := [c.name for c in long.columns(formula.predictors) if c.holes.size]:
             raise DataError(
@@ -122,7 +128,7 @@ class ReferenceImputer:
             )
         self.kept, self.offset = data.basis.kept, data.problem.offset
         self.own = data.problem.x[0, self.kept]
-        self.referred = design_under(self.sample, arm, self.reference)[self.kept]
+        self.referred = _design_under(self.sample, arm, self.reference)[self.kept]
         self.y, random = data.problem.y[0], np.random.default_rng(self.seed)
         self.beta, self.precision = _draw_parameters(data, m, random)
         self.holes = Incomplete(self.y.reshape(self.panel.shape).T)
@@ -171,14 +177,22 @@ class ReferenceImputer:
         imputed = self.impute(method)
         fit = fit_regression(imputed, self.regression, self.model)
         fit = replace(fit, notices=distinct(self.panel.notices, fit.notices))
+        reference = self.panel.table[self.arm].word(self.reference)
         return ReferenceFit.of(
-            by_arm(fit, self.arm)(fit),
+            with_differences(fit, self.arm, reference),
             method=method,
-            reference=self.panel.table[self.arm].word(self.reference),
+            reference=reference,
             seed=self.seed,
             imputations=imputed,
             imputer=self,
         )
+
+
+def _design_under(sample: Sample, arm: str, value: float) -> Array:
+    """The design (terms, rows), had everyone been in one arm."""
+    actual, rows = sample.lookup(range(1)), len(sample.rows)
+    forced = np.full((1, rows), value)
+    return sample.design.matrix(lambda name: forced if name == arm else actual(name), 1, rows)[0]
 
 
 def _draw_parameters(
@@ -190,8 +204,8 @@ def _draw_parameters(
     """
     normal = data.normal
     theta = normal.fit(reml=True)
-    sizes, axes = np.linalg.eigh(hessian(lambda at: normal.deviance(at, reml=True), theta) / 2)
-    drawn = theta + random.standard_normal((m, len(theta))) / np.sqrt(sizes.clip(1)) @ axes.T
+    root = data.uncertainty(theta, reml=True)
+    drawn = theta + random.standard_normal((m, len(root))) @ root
     betas = [
         data.coefficients(mean + np.linalg.cholesky(spread) @ random.standard_normal(len(mean)))
         for mean, spread in map(normal.coefficients, drawn)

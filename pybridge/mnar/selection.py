@@ -189,6 +189,11 @@ def _require_suitable(index: Isni, seen: Array) -> None:
         raise DataError(
             "A selection model needs one outcome in each row, not a proportion or rate."
         )
+    if index.sample.regression.weight_kind == "sampling":
+        raise DataError(
+            "A selection model takes frequency weights, and these cannot be counts of people. "
+            "For sampling weights, use delta adjustment."
+        )
     if not index.n_missing:
         raise DataError("No outcome is missing in the rows used, so gamma would change nothing.")
     if index.firth:

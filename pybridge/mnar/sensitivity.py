@@ -17,11 +17,12 @@ from pybridge.imputation.impute import impute
 from pybridge.mnar.adjustment import Sensitivity, Visits, adjust
 from pybridge.mnar.reference import METHODS, ReferenceImputer
 from pybridge.mnar.shifts import usual_columns
-from pybridge.models.arms import by_arm
-from pybridge.models.fitting import as_source, fit_regression
+from pybridge.models.arms import with_differences
+from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated, require_visits
 from pybridge.models.result import Fit
+from pybridge.models.visits import analysed_table
 from pybridge.parallel import Progress, engaged, settle_seed, silent
 from pybridge.results import recorded
 from pybridge.screens.retention import describe_dropout
@@ -65,7 +66,7 @@ def sensitivity(
     arm: the column of arms. Two arms' deltas are crossed, which gives a map.
     visits: the only visits shifted, or {visit: multiple of delta}.
     cumulative: delta adds up over a subject's successive missed visits.
-    reference: the reference arm, to add reference-based imputation.
+    reference: the arm with which the others are compared. It adds reference-based imputation.
     terms: the effects whose tipping points are sought. By default the arm's, or all.
     columns, exclude, method, m (100), iterations, seed: as in `impute`. For long data `columns`
         adds to the formula's own, as a trial's plan would. Or pass imputations as the data.
@@ -76,9 +77,10 @@ def sensitivity(
         "offset": offset,
         "event": event,
     }
-    table = as_source(data).table
+    table = data.table if isinstance(data, Imputations) else analysed_table(formula, data, model)
     regression = Regression.parse(formula, table, **options)
-    wanted = _wanted(delta, table, regression, model is not None)
+    if model is None:  # Long data lack more than their cells show, so they must wait.
+        _wanted(delta, table, regression)
     if reference is not None and (arm is None or isinstance(data, Imputations)):
         raise DataError("A reference arm needs the column of arms, and the incomplete data.")
     if isinstance(data, Imputations):
@@ -91,12 +93,13 @@ def sensitivity(
         id, time = require_visits(model, "Imputing long data") if model else (None, None)
         extra = [*regression.columns, *filter(None, [arm])]
         imputed = impute(
-            data,
+            table.known.attached_to(table.frame),
             m=_M if m is None else m,
             iterations=iterations,
             columns=None if columns is None and not model else [*as_names(columns), *extra],
             exclude=exclude,
             formula=formula,
+            event=event,
             method=method or dict.fromkeys(regression.bounded_outcomes(table), "pmm") or None,
             id=id,
             time=time,
@@ -108,8 +111,9 @@ def sensitivity(
         regression = Regression.parse(formula, imputed.table, **options)
         result = adjust(
             fit_regression(imputed, regression, model),
-            wanted,
+            _wanted(delta, imputed.table, regression),
             arm=arm,
+            reference=reference,
             visits=visits,
             cumulative=cumulative,
             terms=as_names(terms),
@@ -128,18 +132,19 @@ def sensitivity(
         result,
         alternatives=tuple(others.items()),
         dropout=retention,
+        given=table.given,
         drawn_seed=None if imputed is data else imputed.seed,
         notices=distinct(imputed.notices, result.notices, notices),
     )
 
 
-def _wanted(delta: Any, table: Table, regression: Regression, long: bool) -> dict[str, Any]:
+def _wanted(delta: Any, table: Table, regression: Regression) -> dict[str, Any]:
     if isinstance(delta, Mapping):
         wanted = dict(delta)
     elif delta is not None and np.asarray(delta).dtype.kind in "UO":
         wanted = dict.fromkeys(as_names(delta))
     else:
-        wanted = dict.fromkeys(usual_columns(table, regression, long), delta)
+        wanted = dict.fromkeys(usual_columns(table, regression), delta)
     if not wanted:
         raise DataError("No column of the formula has missing values that can be shifted.")
     table.columns(wanted)
@@ -157,7 +162,8 @@ def _alternatives(
     table, model = result.imputations.table, result.fit.model
     try:
         observed = fit_regression(table, regression, model)
-        yield "Observed visits" if model else "Complete cases", by_arm(observed, arm)(observed)
+        label = "Observed visits" if model else "Complete cases"
+        yield label, with_differences(observed, arm, reference)
     except ModelError as error:
         notices.append(Notice(f"There is no complete-case fit to compare with. {error}"))
     if reference is not None and arm:

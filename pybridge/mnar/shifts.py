@@ -8,12 +8,14 @@ from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.plan import COMPUTED, ColumnPlan
 from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.latent import latent_margins
 from pybridge.mnar.tipping import Scale
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
+from pybridge.screens.attendance import columns_in
 
 _NOT_NEGATIVE = ("poisson", "quasipoisson", "negative_binomial", "gamma", "inverse_gaussian")
 
@@ -28,12 +30,14 @@ class Shift:
         outcome = column.name in regression.formula.outcomes
         self.whole = outcome and regression.family == "negative_binomial"
         self.limits = -np.inf, np.inf
-        if outcome and regression.family == "binomial" and not regression.formula.pair:
+        bounded = outcome and regression.bounds_outcome
+        as_it_stands = not regression.formula.pair and regression.formula.response[0].is_column
+        if bounded and regression.family == "binomial" and as_it_stands:
             self.limits = 0.0, 1.0
-        elif outcome and regression.family in ("ordinal", "multinomial"):
+        elif as_it_stands and outcome and regression.family in ("ordinal", "multinomial"):
             raise DataError(f"To shift '{column.name}' on the log-odds scale, declare it ordinal.")
         elif (
-            outcome and regression.family in (*_NOT_NEGATIVE, "binomial")
+            bounded and regression.family in (*_NOT_NEGATIVE, "binomial")
         ) or column.name in regression.formula.under_logarithms:
             self.limits = column.support[0], np.inf
 
@@ -75,8 +79,10 @@ class LogOddsShift:
 
 def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shift | LogOddsShift:
     column, formula = imputed.table[name], sample.regression.formula
-    derived = {step.column: step.detail for step in imputed.plan.steps if step.method == "derived"}
-    followers = [other for other in formula.columns if name in derived.get(other, "")]
+    derived = (
+        s for s in imputed.plan.steps if s.method == "derived" and s.column in formula.columns
+    )
+    followers = [step.column for step in derived if _derives_from(step, name, imputed.table)]
     refusals = {
         "is not in the formula, so shifting it would change nothing": name not in formula.columns,
         "has no imputed values to shift": name not in imputed.cells,
@@ -95,15 +101,21 @@ def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shi
             raise DataError(f"'{name}' {reason}.")
     if column.kind != "continuous":
         return LogOddsShift(sample, column, imputed)
-    if any(v.levels and v.label.endswith(f"({name})") for v in formula.variables):
+    if formula.takes_as_factor(name):
         raise DataError(f"'{name}' enters as a factor; to shift it, declare it ordinal.")
     return Shift(sample, column, imputed.cells[name])
 
 
-def usual_columns(table: Table, regression: Regression, long: bool = False) -> list[str]:
+def _derives_from(step: ColumnPlan, name: str, table: Table) -> bool:
+    if step.detail.startswith(COMPUTED):
+        return name in columns_in(step.detail.removeprefix(COMPUTED), table)
+    return f"'{name}'" in step.detail
+
+
+def usual_columns(table: Table, regression: Regression) -> list[str]:
     """The outcome or, if that is complete, the incomplete predictors."""
     outcomes = [] if regression.formula.pair else regression.formula.outcomes
-    incomplete = [name for name in outcomes if long or table[name].holes.size]
+    incomplete = [name for name in outcomes if table[name].holes.size]
     return incomplete or incomplete_predictors(table, regression)
 
 

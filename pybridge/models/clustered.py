@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import combinations
 
@@ -11,7 +11,7 @@ import numpy as np
 from pybridge.data.design import Design
 from pybridge.data.formula import parse_formula
 from pybridge.data.panel import require_planned, subjects_of, visits_of
-from pybridge.errors import DataError, ModelError, listed
+from pybridge.errors import DataError, ModelError, counted, listed
 from pybridge.models.repeated import GEE, MMRM, Mixed, Repeated
 from pybridge.models.sample import Sample
 from pybridge.numerics.correlated import Correlated, Marginal, RandomEffects
@@ -26,6 +26,8 @@ _FAMILIES = {
     Mixed: ("gaussian", "binomial"),
     MMRM: ("gaussian",),
 }
+_FREE_FORM = ("unstructured", "common_variance")  # with a correlation for each pair of visits
+_FLAT = 1e-3  # information, where a single observation gives about 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,15 @@ class Clusters:
             )
         if sample.ragged:
             raise DataError(
-                "Some values are still missing in the imputations; leave those columns out."
+                "Some values are missing in only some imputations; leave those columns out."
             )
         subject, visit, names = subjects_of(table, model.id), None, tuple[str, ...]()
         if model.time is not None:
             subject, visit, names = visits_of(table, model.id, model.time)
             visit = visit[sample.rows]
+            if "ar1" not in astuple(model):  # whose lags count the visits between
+                present, visit = np.unique(visit, return_inverse=True)
+                names = tuple(names[j] for j in present)
             if isinstance(model, MMRM) or (
                 isinstance(model, GEE) and model.correlation in ("ar1", "unstructured")
             ):
@@ -168,10 +173,7 @@ class Standardised:
                     "baseline. Leave that visit out."
                 )
         normal = Marginal(*shared, MARGINAL[model.covariance](size), clusters.visit, size)
-        if (
-            model.covariance in ("unstructured", "common_variance")
-            and not normal.pairs.any(axis=0).all()
-        ):
+        if model.covariance in _FREE_FORM and not normal.pairs.any(axis=0).all():
             first, second = np.argwhere(~normal.pairs.any(axis=0))[0]
             raise ModelError(
                 f"No subject is observed at both visits {clusters.visits[first]} and "
@@ -193,6 +195,22 @@ class Standardised:
                 "estimated accurately. Use GEE."
             )
         return model, found
+
+    def uncertainty(self, theta: Array, reml: bool) -> Array:
+        """R, with R'R the covariance of θ. A variance on its boundary counts as known."""
+        sizes, axes = np.linalg.eigh(self.normal.information(theta, reml))
+        model, visit = self.clusters.model, self.clusters.visit
+        free_form = isinstance(model, MMRM) and model.covariance in _FREE_FORM
+        if free_form and visit is not None and sizes[0] < _FLAT:
+            counts = np.bincount(visit, self.observed)
+            raise ModelError(
+                f"The data do not determine the covariance at visit "
+                f"{self.clusters.visits[counts.argmin()]}, which has "
+                f"{counted(int(counts.min()), 'observed value')}. Leave that visit out, or choose "
+                "the covariance ar1 or compound_symmetry."
+            )
+        firm = sizes > 1e-6
+        return (axes[:, firm] / np.sqrt(sizes[firm])).T
 
     def variance_components(self, theta: Array) -> dict[str, float]:
         """Standard deviations and correlations, in the data's units."""

@@ -14,15 +14,21 @@ from pybridge.models.sample import Sample
 
 def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) -> list[Notice]:
     """What the analysis asks of the data that the imputation model did not know about."""
-    formula, plan = sample.regression.formula, imputed.plan
+    formula, plan = sample.regression.for_imputation, imputed.plan
     filled = [name for name in formula.columns if name in imputed.cells]
     notices = [n for n in imputed.unmixed if plan.subject or set(n.columns) & set(filled)]
     if plan.imported or not filled:
         return notices
     if model is not None and plan.subject != model.id:
+        remedy = f'Impute with id="{model.id}" and time="{model.time}" (--id, --time).'
+        if model.time is None:
+            remedy = (
+                f'For planned visits, impute with id="{model.id}" and time= (--id, --time). Other '
+                "clusters cannot be imputed yet: fit the model to the incomplete data."
+            )
         raise ModelError(
-            "These imputations ignore the subjects, which would bias a repeated-measures model. "
-            f'Impute with id="{model.id}" and time= (--id, --time).'
+            f"These imputations ignore the subjects ('{model.id}'), which would bias this model. "
+            + remedy
         )
     remedy = f'Impute again with formula="{formula}" (--formula).'
     derived = {step.column for step in plan.steps if step.method == "derived"}
@@ -76,6 +82,14 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             "hazard ratios may be biased towards 1."
         )
         notices.append(Notice(fact, remedy))
+    curved = [label for label in map(term_label, formula.nonlinear) if label in plan.respected]
+    family = sample.regression.family
+    if curved and not plan.subject and family not in ("gaussian", "binomial", "cox"):
+        fact = (
+            f"The imputations respect {listed(curved, quote='')} in a linear model of the outcome. "
+            f"For a {family} model that is an approximation, which may attenuate such terms."
+        )
+        notices.append(Notice(fact))
     if missed:
         possible = not formula.pair and formula.response[0].is_column
         otherwise = (

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pybridge.data.declarations import spell
-from pybridge.errors import DataError, ModelError, Notice, distinct, listed
+from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
+from pybridge.models.estimation import not_estimable
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
@@ -71,9 +72,7 @@ def fit_delegated(sample: Sample) -> Fit:
         spans = {label: range(span.start - 1, span.stop - 1) for label, span in spans.items()}
     else:
         terms = [*names, "log(alpha)"]
-    lost = np.isnan(estimates).any(axis=0)
-    estimates[:, lost] = np.nan
-    notices = [Notice(f"Not estimable: {listed(np.array(terms)[lost])}.")] * bool(lost.any())
+    notices, lost = not_estimable(sample, estimates, terms), np.isnan(estimates[0])
     notices += [Notice(f"Each level of '{outcome.label}' is compared with '{levels[0]}'.")] * (
         family == "multinomial"
     )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pybridge.errors import ModelError, Notice, counted, listed
+from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Estimates, Lead, Problem, estimate
@@ -20,13 +22,11 @@ class Estimation(NamedTuple):
 
 
 def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = False) -> Estimation:
-    """A term aliased in one data set is dropped from all; separation in one brings Firth to all."""
+    """Separation in one data set brings Firth's penalty to all."""
     names = np.array(sample.design.names, object)
     if not len(names):
         raise ModelError("The model has no terms to estimate.")
     estimates = maximum_likelihood(sample, robust=robust, firth=firth, until_separated=True)
-    aliased = np.isnan(estimates.coefficients)
-    dropped: Any = aliased.any(axis=0)
     if estimates.residual_df.min() < 1:
         unit = "events" if sample.regression.family == "cox" else "usable rows"
         raise ModelError(
@@ -35,12 +35,9 @@ def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = Fal
         )
     separating: Any = estimates.separating.any(axis=0)
     penalised = firth or bool(separating.any())
-    if penalised != firth or (aliased != dropped).any():
-        estimates = maximum_likelihood(sample, robust=robust, firth=penalised, without=dropped)
-        if (later := np.isnan(estimates.coefficients).any(axis=0) & ~dropped).any():
-            dropped = dropped | later
-            estimates = maximum_likelihood(sample, robust=robust, firth=penalised, without=dropped)
-    notices = not_estimable(sample, dropped)
+    if separating.any():
+        estimates = maximum_likelihood(sample, robust=robust, firth=True)
+    notices = not_estimable(sample, estimates.coefficients)
     if separating.any():
         fact = (
             f"Separation: {listed(names[separating])} predicts the outcome perfectly in some rows, "
@@ -53,14 +50,36 @@ def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = Fal
     return Estimation(estimates, penalised, notices)
 
 
-def not_estimable(sample: Sample, terms: Array) -> list[Notice]:
-    if not terms.any():
+def not_estimable(sample: Sample, estimates: Array, names: Sequence[str] = ()) -> list[Notice]:
+    """Names the terms of `estimates` (m, terms) that are aliased, which must be the same in all."""
+    aliased, terms = np.isnan(estimates), np.array(names or sample.design.names)
+    if (uneven := (aliased != aliased[0]).any(axis=0)).any():
+        count = aliased[:, uneven].any(axis=1).sum()
+        raise ModelError(
+            f"{listed(terms[uneven])} cannot be estimated in {count} "
+            f"of the {len(aliased)} imputations, where too few rows have those levels. The "
+            "coefficients would not mean the same in each. Merge levels, or fit fewer terms."
+        )
+    if not aliased.any():
         return []
     fact = (
         "Not estimable, being constant or determined by earlier terms in the rows used: "
-        f"{listed(np.array(sample.design.names)[terms])}."
+        f"{listed(terms[aliased[0]])}."
     )
-    return [Notice(fact, "", _columns(sample, terms))]
+    return [Notice(fact, "", () if names else _columns(sample, aliased[0]))]
+
+
+def estimable(fit: Fit, contrasts: Array) -> Array:
+    """Whether each contrast weights the aliased terms as the rows that were fitted do."""
+    aliased = np.isnan(fit.estimates[0])
+    if not aliased.any():
+        return np.ones(len(contrasts), bool)
+    if fit.sample is None or len(fit.terms) != len(fit.sample.design.names):
+        return np.count_nonzero(contrasts[:, aliased], axis=1) == 0
+    x = fit.sample.problem(range(1)).x[0]
+    implied = contrasts[:, ~aliased] @ np.linalg.lstsq(x[~aliased].T, x[aliased].T)[0]
+    slack = 1e-8 * np.abs(contrasts).max(axis=1, keepdims=True)
+    return np.isclose(implied, contrasts[:, aliased], atol=slack).all(axis=1)
 
 
 def maximum_likelihood(
@@ -68,15 +87,18 @@ def maximum_likelihood(
     *,
     robust: str | None = None,
     firth: bool = False,
-    without: Array | None = None,
+    within: Array | None = None,
     until_separated: bool = False,
 ) -> Estimates:
-    """Each batch starts from the last, since imputations differ little."""
+    """Each batch starts from the last, since imputations differ little.
+
+    With `within`, the terms are those combinations (its rows) of the design's.
+    """
     parts, lead = list[Estimates](), Lead()
     for problem in sample.problems():
         problem = observed(problem)
-        if without is not None:
-            problem = replace(problem, x=problem.x * ~without[:, None])
+        if within is not None:
+            problem = replace(problem, x=within @ problem.x)
         parts.append(estimate(problem, firth=firth, robust=robust, lead=lead))
         if until_separated and parts[-1].separating.any():
             break

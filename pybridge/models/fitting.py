@@ -21,6 +21,8 @@ from pybridge.models.regression import DELEGATED, Regression
 from pybridge.models.repeated import Repeated
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.models.visits import analysed_table
+from pybridge.models.weights import prior_kind
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.regression import ROBUST, Estimates
 from pybridge.parallel import one_blas_thread
@@ -47,7 +49,7 @@ def fit(
     weights: str | None = None,
     offset: str | None = None,
     event: object = None,
-    robust: bool | str = False,
+    robust: bool | str | None = None,
     firth: bool = False,
 ) -> Fit:
     """R's glm or coxph on a DataFrame's complete cases; mice's with() and pool() on imputations.
@@ -56,19 +58,25 @@ def fit(
         ordinal or multinomial. By default binomial for a two-valued outcome, otherwise gaussian.
         Surv(time, event) on the left gives a Cox model with Efron's ties.
     model: for repeated measures, a pb.GEE, pb.Mixed or pb.MMRM.
-    weights, offset: a column or an expression. Weights are R's prior weights.
+    weights, offset: a column or an expression. Weights that can be counts of people are R's prior
+        weights. Any others are sampling weights, and get sandwich errors.
     event: which value of a two-valued outcome is the event. By default the second.
-    robust: sandwich errors, "HC0" (or True), "HC1" or "HC3".
+    robust: sandwich errors, "HC0" (or True), "HC1" or "HC3". False keeps the model's own errors
+        under any weights, as precision weights need.
     firth: use Firth's penalty. Under separation it is used anyway, with a notice.
     """
-    source = as_source(data)
+    source = data if isinstance(data, Imputations) else analysed_table(formula, data, model)
     regression = Regression.parse(
         formula, source.table, family=family, weights=weights, offset=offset, event=event
     )
     kind = "HC0" if robust is True else robust or None
     if kind:
         require_known(kind, ROBUST, "robust covariance")
-    if (kind and regression.family not in TITLES.keys() - {"cox"}) or (
+    if regression.weights and robust is False:
+        regression = replace(regression, weight_kind=prior_kind(regression.family))
+    if regression.family == "cox" and kind not in (None, "HC0"):
+        raise DataError('A Cox model has one kind of robust errors: "HC0", or True.')
+    if (kind and regression.family not in TITLES) or (
         firth and regression.family not in ("binomial", "poisson", "cox")
     ):
         raise DataError(
@@ -120,7 +128,7 @@ def fit_sample(
     if sample.regression.family in DELEGATED:
         return fit_delegated(sample)
     regression, pooled = sample.regression, isinstance(sample.source, Imputations)
-    family = FAMILIES[regression.family]
+    family, robust = FAMILIES[regression.family], robust or regression.robust
     estimates, penalised, notices = estimate_all(sample, robust=robust, firth=firth)
     figures = _figures(sample, estimates)
     if figures.get("r_squared", 0) > 1 - 1e-13:

@@ -25,7 +25,7 @@ def likelihood_ratio(family: Family, smaller: Estimates, larger: Estimates) -> F
     return FTest(gain / larger.pearson[0] if larger.pearson[0] else np.inf, k, df)
 
 
-def pooled_likelihood_ratio(fit: Fit, chosen: Array) -> FTest:
+def pooled_likelihood_ratio(fit: Fit, contrasts: Array, chosen: Array) -> FTest:
     """Meng and Rubin's (1992) test, with every parameter pooled, as in mitml.
 
     mice::D3 re-estimates the intercept and dispersion in each data set, which Meng and Rubin do
@@ -37,29 +37,33 @@ def pooled_likelihood_ratio(fit: Fit, chosen: Array) -> FTest:
         or fit.family not in FAMILIES
         or fit.firth
         or fit.model
+        or fit.weight_kind == "sampling"
         or type(fit) is not Fit
         or (fit.m > 1 and fit.family not in ("gaussian", "binomial", "poisson", "cox"))
     ):
         raise ModelError(
             "D3 needs a linear, logistic, Poisson or Cox model of independent rows, without "
-            "separation or IPW. "
-            "Use D1."
+            "separation, sampling weights or IPW. Use D1."
         )
-    aliased = np.isnan(fit.estimates[0])
-    tested = aliased.copy()
-    tested[chosen] = True
-    larger, smaller = (maximum_likelihood(sample, without=without) for without in (aliased, tested))
+    free = np.eye(len(fit.terms))[~np.isnan(fit.estimates[0])]
+    # Under the hypothesis, each contrast fixes its own coefficient given the others.
+    null = free - free @ contrasts.T @ np.eye(len(fit.terms))[chosen]
+    bases = null[null.any(axis=1)], free
+    smaller, larger = (maximum_likelihood(sample, within=basis) for basis in bases)
     if fit.m == 1:
         return likelihood_ratio(FAMILIES[fit.family], smaller, larger)
     (own_0, pooled_0), (own_1, pooled_1) = (
-        _minus_twice_log_likelihood(sample, e) for e in (smaller, larger)
+        _minus_twice_log_likelihood(sample, *pair)
+        for pair in zip((smaller, larger), bases, strict=True)
     )
-    return d3(own_0 - own_1, pooled_0 - pooled_1, len(chosen))
+    return d3(own_0 - own_1, pooled_0 - pooled_1, len(contrasts))
 
 
-def _minus_twice_log_likelihood(sample: Sample, estimates: Estimates) -> tuple[Array, Array]:
+def _minus_twice_log_likelihood(
+    sample: Sample, estimates: Estimates, basis: Array
+) -> tuple[Array, Array]:
     """In each data set, at its own estimates and at the pooled ones."""
-    mean = np.nan_to_num(estimates.coefficients.mean(axis=0))[None]
+    mean = np.nan_to_num(estimates.coefficients.mean(axis=0))[None] @ basis
     own, n = estimates.deviance, estimates.rows
     pooled = np.concatenate(
         [deviance_at(problem, combine(mean, problem.x)) for problem in sample.problems()]

@@ -52,7 +52,8 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
             one = _normal(data, model.reml, results[-1].theta if results else None, memory)
             if errors is None and one.theta is not None:
                 back = np.nan_to_num(data.jacobian)
-                errors = back @ data.normal.covariance_errors(one.theta, model.reml) @ back.T
+                spread = data.uncertainty(one.theta, model.reml)
+                errors = back @ data.normal.covariance_errors(one.theta, spread) @ back.T
         results.append(one)
         estimates.append(data.coefficients(one.beta))
         covariances.append(data.jacobian @ one.covariance @ data.jacobian.T)
@@ -60,12 +61,11 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         name: float(np.mean([one.components[name] for one in results])) for name in one.components
     }
     pooled, terms = isinstance(sample.source, Imputations), np.array(sample.design.names)
-    lost = np.asarray(np.isnan(estimates).any(axis=0))
-    notices = not_estimable(sample, lost)
+    notices = not_estimable(sample, np.array(estimates))
     return Fit(
         title=_title(model, family.name),
         terms=tuple(sample.design.names),
-        estimates=np.where(lost, np.nan, estimates),
+        estimates=np.array(estimates),
         covariances=np.array(covariances),
         complete_df=np.inf
         if errors is None

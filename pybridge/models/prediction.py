@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,17 +10,24 @@ import pandas as pd
 from pybridge.data.audit import CODES
 from pybridge.data.declarations import Declarations, spell
 from pybridge.data.expression import Lookup
+from pybridge.data.formula import term_label
 from pybridge.data.table import Table
 from pybridge.errors import DataError, ModelError, listed, require_known
 from pybridge.models.repeated import Mixed
-from pybridge.models.result import Fit
+from pybridge.models.result import Estimand, Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.families import FAMILIES, Family
 from pybridge.numerics.linalg import Array, apply, combine
 from pybridge.numerics.rubin import between, pool_moments
 from pybridge.numerics.tails import critical_t
 
-_STEPS = re.compile(r"[<>%]|[=!]=|\b(cut|floor|round|factor)\(")
+
+@dataclass(frozen=True)
+class Effects(Estimand):
+    column: str
+    scale: str
+    levels: tuple[float, ...]
+    """Each is compared with the first. There are none for a slope."""
 
 
 def predict(fit: Fit, data: pd.DataFrame, scale: str, level: float) -> pd.DataFrame:
@@ -92,13 +98,10 @@ def marginal_effects(fit: Fit, name: str, scale: str) -> Fit:
     if fit.family == "cox":
         raise ModelError("A Cox model has no mean outcome to average; read its hazard ratios.")
     column = sample.table[name]
-    categorical = column.kind != "continuous" or any(
-        v.levels and v.label.endswith(f"({name})") for v in sample.regression.formula.variables
-    )
-    labels = (v.label for v in sample.regression.formula.variables if name in v.columns)
-    if not categorical and (
-        stepped := [label for label in labels if _STEPS.search(label.replace(name, ""))]
-    ):
+    formula = sample.regression.formula
+    categorical = column.kind != "continuous" or formula.takes_as_factor(name)
+    variables = [variable for variable in formula.variables if name in variable.columns]
+    if not categorical and (stepped := [v.label for v in variables if v.has_steps]):
         raise ModelError(
             f"{stepped[0]} changes in steps, so '{name}' has no slope to average. Make it a "
             "column, and ask for its effects."
@@ -106,14 +109,8 @@ def marginal_effects(fit: Fit, name: str, scale: str) -> Fit:
     step = 1e-5 * float(np.nanstd(column.values))
     settings = np.unique(column.values[sample.rows]) if categorical else np.array([-step, step])
     settings = settings[~np.isnan(settings)]
-    if (
-        categorical
-        and np.isnan(
-            fit.estimates[
-                0, [j for label, span in fit.groups.items() if name in label for j in span]
-            ]
-        ).any()
-    ):
+    spans = (fit.groups[term_label(t)] for t in formula.terms if set(t) & set(variables))
+    if categorical and any(np.isnan(fit.estimates[0, span]).any() for span in spans):
         raise ModelError(f"Some effect of '{name}' is not estimable, so neither is its average.")
     means = np.empty((fit.m, len(settings)))
     gradients = np.zeros((fit.m, len(settings), len(fit.terms)))
@@ -146,9 +143,9 @@ def marginal_effects(fit: Fit, name: str, scale: str) -> Fit:
         (means[:, 1:] - means[:, :1]) / width,
         (gradients[:, 1:] - gradients[:, :1]) / width,
     )
-    return fit.derive(
-        title, terms, values, slopes, ratio=f"{what} ratio" if scale == "ratio" else None
-    )
+    ratio = f"{what} ratio" if scale == "ratio" else None
+    estimand = Effects(name, scale, tuple(settings) if categorical else ())
+    return fit.derive(title, terms, values, slopes, ratio=ratio, estimand=estimand)
 
 
 def _predictable(fit: Fit) -> tuple[Sample, Family]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pybridge.data.declarations import spell
 from pybridge.data.expression import Expression, Lookup
 from pybridge.data.formula import Formula, parse_formula
-from pybridge.data.outcome import event_indicator
+from pybridge.data.outcome import event_indicator, with_event
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, require_known
+from pybridge.models.weights import kind_of_weights
+from pybridge.numerics.cox import tied
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.linalg import Array
 
@@ -25,11 +28,20 @@ _RANGES = {
 }
 
 
+def family_name(family: object) -> str:
+    """R's spellings, such as Gamma and inverse.gaussian, are ours too."""
+    return str(family).lower().replace(".", "_")
+
+
 @dataclass(frozen=True)
 class Regression:
     formula: Formula
     family: str
+    table: Table = field(repr=False)
+    """The data as given, from which knots, levels and centres were learnt."""
     weights: Expression | None = None
+    weight_kind: str | None = None
+    """A key of `weights.KINDS`, for the user's own weights."""
     event: float | None = None
     """The outcome's value that counts as 1, for a two-valued outcome."""
     notices: tuple[Notice, ...] = ()
@@ -47,7 +59,19 @@ class Regression:
         """With no family: Cox for Surv(), binomial for a two-valued outcome, otherwise gaussian."""
         parsed = parse_formula(formula, table) if not isinstance(formula, Formula) else formula
         if offset is not None:
-            parsed = replace(parsed, offsets=(*parsed.offsets, Expression.parse(offset, table)))
+            parsed = parsed.with_offset(
+                Expression.parse(offset, table).require_numbers("an offset")
+            )
+        regression = Regression._of_outcome(parsed, table, family, event)
+        if weights is None:
+            return regression
+        given = Expression.parse(weights, table).require_numbers("weights")
+        y = regression.response(table.observed)[0][0]
+        kind = kind_of_weights(given, table, 0 * y if parsed.pair else y, regression.family)
+        return replace(regression, weights=given, weight_kind=kind)
+
+    @staticmethod
+    def _of_outcome(parsed: Formula, table: Table, family: str | None, event: object) -> Regression:
         outcome = parsed.response[-1]
         observed = outcome.values(table.observed)[0]
         seen = observed[~np.isnan(observed)]
@@ -55,11 +79,7 @@ class Regression:
             raise DataError(f"The outcome '{outcome.label}' has no observed values.")
         two_valued = bool(((seen == seen.min()) | (seen == seen.max())).all())
         usual = {"Surv": "cox", "cbind": "binomial"}.get(parsed.pair or "")
-        name = (
-            str(family or usual or ("binomial" if two_valued else "gaussian"))
-            .lower()
-            .replace(".", "_")
-        )
+        name = family_name(family or usual or ("binomial" if two_valued else "gaussian"))
         require_known(name, [*FAMILIES, *DELEGATED], "family")
         if (usual or name == "cox") and name != usual:
             raise DataError(
@@ -69,9 +89,7 @@ class Regression:
             raise DataError(
                 f"The outcome '{outcome.label}' has only one value, so there is nothing to model."
             )
-        regression = Regression(
-            parsed, name, Expression.parse(weights, table) if weights is not None else None
-        )
+        regression = Regression(parsed, name, table)
         proportions = (
             not outcome.levels
             and seen.min() >= 0
@@ -84,7 +102,9 @@ class Regression:
             and ((name == "binomial" and not proportions) or outcome.levels)
         )
         if coded and name not in DELEGATED:
-            _, value, notices = event_indicator(outcome, observed, event)
+            indicator, value, notices = event_indicator(outcome, observed, event)
+            if name == "cox" and not np.nansum(indicator):
+                raise DataError(f"'{outcome.label}' has no events, so there is nothing to model.")
             return replace(regression, event=value, notices=tuple(notices))
         if event is not None:
             raise DataError(
@@ -111,7 +131,30 @@ class Regression:
     def bounded_outcomes(self, table: Table) -> list[str]:
         """Counts and the like, which matching keeps within the family's range."""
         numbers = (c.name for c in table.columns(self.formula.outcomes) if c.kind == "continuous")
-        return [] if self.family == "gaussian" else list(numbers)
+        return list(numbers) if self.bounds_outcome else []
+
+    @property
+    def event_word(self) -> str | None:
+        if self.event is None:
+            return None
+        levels = self.formula.response[-1].levels
+        return levels[int(self.event)] if levels else spell(self.event)
+
+    @property
+    def for_imputation(self) -> Formula:
+        """The formula, with the event of a survival outcome in it."""
+        return with_event(self.formula, self.table, self.event_word)
+
+    @property
+    def bounds_outcome(self) -> bool:
+        """Not so for a responder, as in I(score < 8): that is defined for any score."""
+        responder = self.event is not None and not self.formula.pair
+        return self.family != "gaussian" and not responder
+
+    @property
+    def robust(self) -> str | None:
+        """The sandwich that its weights call for."""
+        return "HC0" if self.weight_kind == "sampling" else None
 
     def response(self, lookup: Lookup) -> tuple[Array, Array | None, Array | None]:
         """y as the family wants it; the number of trials behind a proportion; a survival time."""
@@ -120,7 +163,7 @@ class Regression:
             trials = parts[0] + parts[1]
             return np.divide(parts[0], trials, out=0 * trials, where=trials != 0), trials, None
         y = parts[-1] if self.event is None else (parts[-1] == self.event) + 0 * parts[-1]
-        return (y + 0 * parts[0], None, parts[0]) if self.formula.pair else (y, None, None)
+        return (y + 0 * parts[0], None, tied(parts[0])) if self.formula.pair else (y, None, None)
 
     def require_in_range(self, y: Array) -> None:
         if (

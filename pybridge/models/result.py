@@ -10,45 +10,39 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pybridge.data.declarations import as_names
 from pybridge.data.design import INTERCEPT
-from pybridge.errors import DataError, ModelError, counted, listed, require_known
+from pybridge.errors import DataError, ModelError, counted, require_known
 from pybridge.imputation.diagnostics import imputations_needed
+from pybridge.models.weights import KINDS
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.rubin import FTest, Pooled, between, d1, d2, pool_scalars, satterthwaite
+from pybridge.numerics.rubin import (
+    FTest,
+    Pooled,
+    between,
+    d1,
+    d2,
+    joint_satterthwaite,
+    pool_scalars,
+    satterthwaite,
+)
 from pybridge.numerics.tails import critical_t, two_sided_p
 from pybridge.results import Result, number, p_text, text_table
 
 if TYPE_CHECKING:
     from pybridge.models.checks import FitChecks
+    from pybridge.models.joint_tests import Test
     from pybridge.models.repeated import Repeated
     from pybridge.models.sample import Sample
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Test(Result):
-    """A joint test, referred to F(k, df)."""
+class Estimand:
+    """What was asked of a fit, in terms from which R can work it out again."""
 
-    terms: tuple[str, ...]
-    method: str
-    statistic: float
-    k: int
-    df: float
-    p_value: float
-    riv: float
 
-    def heading(self) -> str:
-        return f"{self.method} test of {listed(self.terms, quote='')}"
-
-    def summary(self) -> dict[str, Any]:
-        keys = ("method", "statistic", "k", "df", "p_value", "riv")
-        return {"terms": ", ".join(self.terms)} | {key: getattr(self, key) for key in keys}
-
-    def details(self) -> dict[str, Any]:
-        return {}
-
-    def tidy(self) -> pd.DataFrame:
-        return self.glance()
+@dataclass(frozen=True)
+class Contrasts(Estimand):
+    weights: tuple[Mapping[str, float], ...]
+    """For each contrast, the weight of each coefficient."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -79,6 +73,9 @@ class Fit(Result):
     sample: Sample | None = None
     additions: tuple[Result, ...] = ()
     """Tests, contrasts and marginal effects to be shown with this fit."""
+    basis: Fit | None = None
+    estimand: Estimand | None = None
+    """For differences, contrasts and effects: the fit that they come from, and what was asked."""
 
     @classmethod
     def of(cls, fit: Fit, **changes: Any) -> Self:
@@ -149,30 +146,16 @@ class Fit(Result):
         return columns | (pooled if self.pooled else {})
 
     def test(self, terms: str | Iterable[str], *, method: str = "D1") -> Test:
-        """Test that these terms of the formula, or single coefficients, are all zero.
+        """Test that these terms or columns of the formula, or single coefficients, have no effect.
 
+        A column stands for its own terms: "age" for age and I(age^2). A term inside an interaction
+        is averaged over its partners (Type III), unless that interaction is tested too.
         D1 pools the estimates, D2 the Wald statistics and D3 the likelihood ratios, as in mice.
         On a single data set D1 and D2 are the Wald test, and D3 is the likelihood-ratio test.
         """
-        names, method = as_names(terms), str(method).upper()
-        require_known(method, ("D1", "D2", "D3"), "test")
-        chosen = self.positions(names)
-        if method == "D3":
-            from pybridge.models.likelihood_ratio import pooled_likelihood_ratio
+        from pybridge.models.joint_tests import joint_test
 
-            found = pooled_likelihood_ratio(self, chosen)
-        else:
-            found = self.wald(chosen, by_statistics=method == "D2" and self.m > 1)
-        return Test(
-            terms=tuple(names),
-            method=method if self.pooled else "Likelihood-ratio" if method == "D3" else "Wald",
-            statistic=found.statistic,
-            k=found.k,
-            df=found.df,
-            p_value=found.p_value,
-            riv=found.riv,
-            **self.origin,
-        )
+        return joint_test(self, terms, str(method).upper())
 
     def contrast(self, weights: Mapping[str, Any]) -> Fit:
         """A linear combination {term: weight}, or several: {label: {term: weight}}."""
@@ -185,7 +168,10 @@ class Fit(Result):
                 require_known(term, self.terms, "coefficient")
                 row[self.positions([term])] = weight
         values = np.nan_to_num(self.estimates) @ matrix.T
-        return self.derive("Linear contrasts", tuple(wanted), values, matrix, ratio=self.ratio)
+        estimand = Contrasts(tuple(map(dict, wanted.values())))
+        return self.derive(
+            "Linear contrasts", tuple(wanted), values, matrix, ratio=self.ratio, estimand=estimand
+        )
 
     def predict(
         self, data: pd.DataFrame, *, scale: str = "response", level: float = 0.95
@@ -210,11 +196,22 @@ class Fit(Result):
 
         return check_fit(self)
 
-    def differences(self, arm: str) -> Fit:
-        """In a repeated-measures model, each arm less the first at every visit."""
-        from pybridge.models.arms import arm_contrasts, arm_differences
+    def differences(self, arm: str, *, reference: object = None) -> Fit:
+        """In a repeated-measures model, each arm less the reference arm at every visit.
 
-        return arm_differences(self, arm_contrasts(self, arm))
+        That is by default the model's reference level. Covariates are averaged over all subjects.
+        """
+        from pybridge.models.arms import arm_differences
+
+        return arm_differences(self, arm, reference)
+
+    @property
+    def weight_kind(self) -> str | None:
+        """What the user's weights were taken for: "sampling", "frequency" or "precision"."""
+        return self.sample.regression.weight_kind if self.sample else None
+
+    def has_estimates(self, term: str) -> bool:
+        return not np.isnan(self.estimates[0, self.groups[term]]).all()
 
     @property
     def slopes(self) -> tuple[str, ...]:
@@ -238,22 +235,28 @@ class Fit(Result):
             found += estimable
         return np.unique(found)
 
-    def wald(self, chosen: Array, *, by_statistics: bool = False) -> FTest:
-        estimates, covariances = (
-            self.estimates[:, chosen],
-            self.covariances[:, chosen[:, None], chosen],
-        )
-        df = float(np.broadcast_to(self.complete_df, len(self.terms))[chosen].min())
+    def wald(self, chosen: Array) -> FTest:
+        """The test that these coefficients are zero."""
+        return self.wald_of(np.eye(len(self.terms))[chosen])
+
+    def wald_of(self, contrasts: Array, *, by_statistics: bool = False) -> FTest:
+        used = np.flatnonzero(contrasts.any(axis=0))
+        weights, k = contrasts[:, used], len(contrasts)
+        estimates = self.estimates[:, used] @ weights.T
+        covariances = weights @ self.covariances[:, used[:, None], used] @ weights.T
+        df = float(np.broadcast_to(self.complete_df, len(self.terms))[used].min())
         try:
+            if self.covariance_errors is not None:
+                df = joint_satterthwaite(contrasts, self.covariances[0], self.covariance_errors)
             if by_statistics:
                 each = [
                     d1(q[None], u[None], df).statistic
                     for q, u in zip(estimates, covariances, strict=True)
                 ]
-                return d2(len(chosen) * np.array(each), len(chosen))
+                return d2(k * np.array(each), k)
             return d1(estimates, covariances, df)
         except np.linalg.LinAlgError:
-            return FTest(np.nan, len(chosen), df)
+            return FTest(np.nan, k, df)
 
     def df_of(self, contrasts: Array) -> float | Array:
         if self.covariance_errors is None:
@@ -268,6 +271,7 @@ class Fit(Result):
         gradient: Array,
         *,
         ratio: str | None = None,
+        estimand: Estimand | None = None,
     ) -> Fit:
         """Functions of the coefficients, with the delta method's covariance."""
         return Fit(
@@ -280,6 +284,8 @@ class Fit(Result):
             pooled=self.pooled,
             ratio=ratio,
             firth=self.firth,
+            basis=self,
+            estimand=estimand,
             notices=self.notices,
             **self.origin,
         )
@@ -292,7 +298,8 @@ class Fit(Result):
             "family": self.family,
             "n": self.n,
         }
-        found |= {"firth": self.firth, "robust": self.robust, **self.figures}
+        found |= {"firth": self.firth, "robust": self.robust, "weights": self.weight_kind}
+        found |= self.figures
         estimable = np.flatnonzero(~np.isnan(self.estimates[0]))
         if self.slopes:
             model = self.wald(np.array([self.terms.index(term) for term in self.slopes]))
@@ -339,6 +346,8 @@ class Fit(Result):
         lines = [": ".join(filter(None, [self.title, self.formula])), ", ".join(facts)]
         if "r_squared" in found:
             lines[-1] += f", R-squared {number(found['r_squared'])}"
+        if self.weight_kind:
+            lines.append(f"Weights are taken as {KINDS[self.weight_kind]}")
         if self.formula and "f_statistic" in found and self.covariance_errors is None:
             lines.append(
                 f"Model F({found['f_df1']}, {number(found['f_df2'], 4)}) = "
@@ -366,6 +375,6 @@ class Fit(Result):
             ]
         ]
         if self.ratio:
-            ratios = self.tidy(exponentiate=True)["estimate"].where(table["term"] != INTERCEPT)
+            ratios = self.tidy(exponentiate=True)["estimate"].where(table["term"].isin(self.slopes))
             table[self.ratio.replace(" ", "_")] = ratios
         return table

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from pybridge.data.design import Design
 from pybridge.data.expression import Expression, Lookup
-from pybridge.data.functions import Factor, Terms
 from pybridge.data.table import Source, Table, empty_rows_notice
+from pybridge.data.values import Terms
 from pybridge.errors import DataError, ModelError, Notice, counted, listed
 from pybridge.imputation.imputations import Imputations
 from pybridge.limits import require_columns, require_room
@@ -36,6 +36,8 @@ class Sample:
     ragged: bool
     """Some rows are usable in only some imputations."""
     notices: tuple[Notice, ...]
+    uninformed: tuple[Expression, ...] = ()
+    """The factors with a level at which no outcome is observed. Its rows are left out."""
 
     @staticmethod
     def of(
@@ -47,8 +49,7 @@ class Sample:
     ) -> Sample:
         """The rows, among those marked `within`, that the regression can use."""
         table, formula = source.table, regression.formula
-        cells = source.cells if isinstance(source, Imputations) else {}
-        ragged = any(np.isnan(cells[name]).any() for name in regression.columns if name in cells)
+        ragged = _rows_differ(source, regression)
         used = np.ones(table.rows, bool) if within is None else within.copy()
         notices = []
         if isinstance(source, Imputations):
@@ -71,35 +72,42 @@ class Sample:
         if not keep_missing_outcome and observed_outcome:
             used &= answered
         if regression.weights:
-            weights = regression.weights.values(first)[0]
-            if (weights[used] < 0).any():
-                raise DataError(f"The weights '{regression.weights.label}' cannot be negative.")
-            used &= weights != 0
+            for weights in _in_each(regression.weights, source):
+                if (weights[used] < 0).any():
+                    raise DataError(f"The weights '{regression.weights.label}' cannot be negative.")
+            if not ragged:
+                used &= weights != 0
         if not (used & answered).any():
             raise ModelError(
                 f"No row is complete for {listed(regression.columns)}. Impute first, or fit fewer "
                 "terms."
             )
-        references = {}
+        references, uninformed = {}, []
         for variable in (variable for variable in formula.variables if variable.levels):
-            codes = variable.values(first)[0]
-            informed = (
-                np.bincount(
-                    codes[used & answered & ~np.isnan(codes)].astype(np.intp),
-                    minlength=len(variable.levels),
-                )
-                > 0
-            )
+            informed = _informed(variable, source, used & answered)
             references[variable] = int(informed.argmax())
             if not informed.all():
-                used &= ~np.isin(codes, np.flatnonzero(~informed))
+                for codes in _in_each(variable, source):
+                    used &= ~np.isin(codes, np.flatnonzero(~informed))
+                uninformed.append(variable)
                 notices.append(_uninformed(variable, informed))
+        for variable in formula.expressions:
+            notices += _false_for_missing(variable, first, used)
         design = Design(formula, references)
         rows = np.flatnonzero(used)
         require_columns(len(design.names), len(rows))
         job = f"Fitting {len(design.names):,} terms to {len(rows):,} rows"
         require_room(job, 32 * len(design.names) * len(rows), "Fit fewer terms.")
-        return Sample(source, regression, design, rows, observed_outcome, ragged, tuple(notices))
+        return Sample(
+            source,
+            regression,
+            design,
+            rows,
+            observed_outcome,
+            ragged,
+            tuple(notices),
+            tuple(uninformed),
+        )
 
     @property
     def table(self) -> Table:
@@ -121,7 +129,9 @@ class Sample:
 
     def batches(self) -> list[range]:
         cells = len(self.rows) * max(4, len(self.design.names))
-        return batches(self.source.m, 1 if self.ragged else _BATCH_CELLS // cells)
+        weights = self.regression.weights
+        one_by_one = self.ragged or (weights and _is_imputed(weights, self.source))
+        return batches(self.source.m, 1 if one_by_one else _BATCH_CELLS // cells)
 
     def _every_row(self, draws: range) -> Problem:
         regression, lookup = self.regression, self.lookup(draws)
@@ -132,6 +142,8 @@ class Sample:
             if regression.weights
             else np.ones((1, len(self.rows)))
         )
+        if regression.weight_kind == "sampling":  # Their scale means nothing.
+            weights = weights / np.nanmean(weights)
         offsets = [offset.values(lookup) for offset in regression.formula.offsets]
         return Problem(
             x,
@@ -174,18 +186,58 @@ class Sample:
         return map(self.problem, self.batches())
 
 
+def _is_imputed(expression: Expression, source: Source) -> bool:
+    return isinstance(source, Imputations) and any(n in source.cells for n in expression.columns)
+
+
+def _in_each(expression: Expression, source: Source) -> Iterator[Array]:
+    """Its values in each imputation, or once if they are all alike."""
+    for draw in range(source.m if _is_imputed(expression, source) else 1):
+        yield expression.values(partial(source.stack, draws=range(draw, draw + 1)))[0]
+
+
+def _rows_differ(source: Source, regression: Regression) -> bool:
+    """Whether a value is missing, or a weight is zero, in only some imputations."""
+    if not isinstance(source, Imputations):
+        return False
+    masks = [np.isnan(source.cells[name]) for name in regression.columns if name in source.cells]
+    if regression.weights:
+        masks.append(np.array([each == 0 for each in _in_each(regression.weights, source)]))
+    return any((mask != mask[0]).any() for mask in masks)
+
+
+def _informed(variable: Expression, source: Source, answered: Array) -> Array:
+    """The levels that have an observed outcome in every imputation."""
+
+    def present(codes: Array) -> Array:
+        seen = codes[answered & ~np.isnan(codes)].astype(np.intp)
+        return np.bincount(seen, minlength=len(variable.levels)) > 0
+
+    observed = present(variable.values(source.table.observed)[0])
+    if observed.all():
+        return observed
+    return np.all([present(codes) for codes in _in_each(variable, source)], axis=0)
+
+
+def _false_for_missing(expression: Expression, lookup: Lookup, used: Array) -> list[Notice]:
+    if "%in%" not in expression.functions:
+        return []
+    lacking = np.logical_or.reduce([np.isnan(lookup(name)[0]) for name in expression.columns])
+    if not (count := int((lacking & used).sum())):
+        return []
+    fact = (
+        f"As in R, %in% is FALSE for a missing value, so {expression.label} keeps "
+        f"{counted(count, 'incomplete row')}."
+    )
+    return [Notice(fact, "To leave such rows out, compare with == and |.", expression.columns)]
+
+
 def _defined(expression: Expression, lookup: Lookup, among: Array) -> Array:
     """The rows where an expression has a value. Only a missing input may leave it without one."""
     if expression.is_column:
         return ~np.isnan(lookup(expression.columns[0])[0])
     value = expression(lookup)
-    values = (
-        value.codes
-        if isinstance(value, Factor)
-        else value.values.sum(axis=1)
-        if isinstance(value, Terms)
-        else value
-    )
+    values = value.values.sum(axis=1) if isinstance(value, Terms) else expression.values(lookup)
     defined = np.isfinite(values[0])
     lacking = np.logical_or.reduce([np.isnan(lookup(name)[0]) for name in expression.columns])
     if (broken := np.flatnonzero(among & ~defined & ~lacking)).size:

@@ -75,12 +75,15 @@ class Correlated(ABC):
         covariance = np.linalg.inv(w[:-1, :-1])
         return covariance @ w[:-1, -1], covariance
 
-    def covariance_errors(self, theta: Array, reml: bool) -> Array:
-        """Matrices E_k with Var(c'Φc) = Σ (c'E_k c)², Φ being β's covariance: for Satterthwaite."""
-        sizes, axes = np.linalg.eigh(hessian(lambda at: self.deviance(at, reml=reml), theta) / 2)
-        firm = sizes > 1e-6
-        slopes = derivatives(lambda at: self.coefficients(at)[1], theta)
-        return np.tensordot((axes[:, firm] / np.sqrt(sizes[firm])).T, slopes, 1)
+    def information(self, theta: Array, reml: bool) -> Array:
+        return hessian(lambda at: self.deviance(at, reml=reml), theta) / 2
+
+    def covariance_errors(self, theta: Array, spread: Array) -> Array:
+        """Matrices E_k with Var(c'Φc) = Σ (c'E_k c)², Φ being β's covariance: for Satterthwaite.
+
+        The covariance of θ is spread' spread.
+        """
+        return np.tensordot(spread, derivatives(lambda at: self.coefficients(at)[1], theta), 1)
 
 
 def _sums_by_group(blocks: Array, group: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point, Sets
 
+_ROUNDING = np.sqrt(np.finfo(float).eps)
+
 
 class Cox:
     """x is (B, p, n); time, event and weights are (n,), shared by the data sets.
@@ -100,10 +102,21 @@ class Cox:
         return sums
 
 
+def tied(time: Array) -> Array:
+    """Times that differ by rounding alone become the earliest of them, as in survival::aeqSurv."""
+    distinct = np.unique(time[np.isfinite(time)])
+    if len(distinct) < 2:
+        return time
+    tolerance = _ROUNDING * max(1.0, np.abs(distinct).mean())
+    kept = distinct[np.append(True, np.diff(distinct) > tolerance)]
+    earliest = kept[np.searchsorted(kept, time, side="right") - 1]
+    return np.where(np.isfinite(time), earliest, time)
+
+
 def nelson_aalen(time: Array, event: Array) -> Array:
     """The cumulative hazard at each row's own time; NaN where its time or event is missing."""
     known = ~np.isnan(time + event)
-    _, position, leaving = np.unique(time[known], return_inverse=True, return_counts=True)
+    _, position, leaving = np.unique(tied(time[known]), return_inverse=True, return_counts=True)
     at_risk = leaving[::-1].cumsum()[::-1]
     hazard = np.full(len(time), np.nan)
     hazard[known] = (np.bincount(position, event[known]) / at_risk).cumsum()[position]

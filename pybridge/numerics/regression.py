@@ -173,6 +173,9 @@ def estimate(
     pearson, covariance = np.ones(sets), inverse / unit
     if isinstance(model, GLM) and (robust or family is not BINOMIAL):
         pearson, covariance = _covariance(model, theta, inverse, unit, robust)
+    elif isinstance(model, Cox) and robust:
+        influence = inverse @ model.residuals(theta)[1]
+        covariance = influence @ influence.mT
     coefficients = np.full((sets, terms), np.nan)
     coefficients[:, basis.kept] = theta @ basis.to_coefficients.T
     coefficients[:, :1] += level
@@ -192,6 +195,16 @@ def estimate(
     return Estimates(
         coefficients, full, deviance, null + 0 * deviance, pearson, *counts, separating
     )
+
+
+def row_scores(problem: Problem, coefficients: Array) -> Array:
+    """(B, p, n): each row's part in the score at these coefficients, times the dispersion."""
+    if problem.time is not None:
+        model = Cox(problem.x, problem.time[0], problem.y[0], problem.weights[0], problem.offset)
+        return model.residuals(coefficients)[1]
+    eta = combine(coefficients, problem.x) + (0 if problem.offset is None else problem.offset)
+    residual = problem.weights * (problem.y - problem.family.mean(eta)) / problem.family.k
+    return problem.x * residual[:, None]
 
 
 def deviance_at(problem: Problem, eta: Array) -> Array:

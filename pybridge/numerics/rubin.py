@@ -76,6 +76,16 @@ def satterthwaite(contrasts: Array, covariance: Array, errors: Array) -> Array:
     return np.divide(2 * variance**2, noise, out=np.full(len(contrasts), np.inf), where=noise > 0)
 
 
+def joint_satterthwaite(contrasts: Array, covariance: Array, errors: Array) -> float:
+    """The df of an F test, from those of its independent parts (Fai and Cornelius, 1996)."""
+    axes = np.linalg.eigh(contrasts @ np.nan_to_num(covariance) @ contrasts.T)[1]
+    each = satterthwaite(axes.T @ contrasts, covariance, errors)
+    if each.min() <= 2:
+        return float(each.min())
+    excess = (2 / (each - 2)).sum()  # of the F statistic's expectation, times k, over k
+    return 2 + 2 * len(each) / excess if excess else math.inf
+
+
 def d1(estimates: Array, covariances: Array, complete_df: float) -> FTest:
     """The pooled Wald test that k coefficients (m, k) are all zero, with Reiter's (2007) df.
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybridge.data.design import Design
-from pybridge.data.expression import Expression, tokenise
+from pybridge.data.expression import Expression
 from pybridge.data.formula import Formula, Term, parse_formula
 from pybridge.data.panel import PREVIOUS, Panel
+from pybridge.data.syntax import tokenise
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted, listed
 from pybridge.models.regression import Regression
@@ -30,6 +31,9 @@ class Attendance:
     at_risk: Array
     panel: Panel | None
     notices: tuple[Notice, ...]
+    needed: tuple[str, ...]
+    stray: tuple[str, ...]
+    """Those who lack one of these are set aside."""
     outcome: str = ""
 
     @staticmethod
@@ -60,11 +64,13 @@ class Attendance:
                 at_risk & kept,
                 None,
                 _set_aside(at_risk & ~kept, "row", stray),
+                tuple(needed),
+                tuple(stray),
             )
         if id is None or time is None:
             raise DataError("For repeated measures, give both id and time.")
-        names, outcomes = [*regression.columns, *also], regression.formula.outcomes
-        panel = Panel.of(table, id, time, names, [*outcomes, PREVIOUS])
+        names = [*regression.columns, *also]
+        panel = Panel.of(table, id, time, names, [*regression.formula.measured, PREVIOUS])
         table, first = panel.table, panel.visit == 0
         stray = [
             c.name
@@ -101,6 +107,8 @@ class Attendance:
             at_risk,
             panel,
             tuple(notices),
+            tuple(needed),
+            tuple(stray),
             label,
         )
 

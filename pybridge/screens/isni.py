@@ -9,9 +9,9 @@ import pandas as pd
 from pybridge.data.formula import parse_formula
 from pybridge.errors import DataError, distinct
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.fitting import as_source
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
+from pybridge.models.visits import analysed_table
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
 from pybridge.screens.attendance import columns_in
@@ -39,11 +39,12 @@ def isni(
     missing_model: s, as "~ x + z"; by default the formula's own terms.
     model: for long data, a pb.Mixed or pb.MMRM with its time. `yp` in the missingness model is
         then the last observed earlier outcome, and the result has MISNI too.
-    weights: frequencies; for grouped binomial data, the trials behind "events/trials".
+    weights: frequencies; for grouped binomial data, the trials behind "events/trials". Weights
+        that cannot be counts are sampling weights, and the standard errors are then robust.
     On imputations, the predictors are filled and the outcome stays missing; the index is averaged
     and the standard error follows Rubin's rules.
     """
-    source = as_source(data)
+    source = data if isinstance(data, Imputations) else analysed_table(formula, data, model)
     regression = Regression.parse(
         formula, source.table, family=family, weights=weights, offset=offset, event=event
     )

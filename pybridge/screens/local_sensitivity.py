@@ -14,9 +14,10 @@ from pybridge.data.formula import Formula
 from pybridge.data.table import Source
 from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.estimation import estimate_all
+from pybridge.models.estimation import estimate_all, maximum_likelihood
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
+from pybridge.models.weights import KINDS
 from pybridge.numerics.families import BINOMIAL, FAMILIES, Family
 from pybridge.numerics.linalg import Array, apply, combine
 from pybridge.numerics.regression import Problem, estimate
@@ -99,7 +100,7 @@ class Isni(Result):
 
 
 def local_sensitivity(
-    source: Source, regression: Regression, missing: Formula | None = None
+    source: Source, regression: Regression, missing: Formula | None = None, threshold: float = 0.5
 ) -> Isni:
     formula = regression.formula
     if regression.family not in FAMILIES.keys() - {"cox"}:
@@ -154,6 +155,10 @@ def local_sensitivity(
         # ISNI = k φ (Σ_obs w v x x')⁻¹ Σ_mis w h v x, and `inverse` is k² times that inverse.
         indices.append(fitted[:, None] / family.k * apply(np.nan_to_num(inverse[block]), pull))
         variances.append(usual[:, None] * np.diagonal(inverse[block], axis1=1, axis2=2))
+    if regression.robust:
+        sandwich = maximum_likelihood(sample, robust=regression.robust, firth=firth).covariance
+        variances = [np.diagonal(sandwich, axis1=1, axis2=2)]
+        notices.append(Notice(f"Weights are taken as {KINDS['sampling']}."))
     pooled = pool_scalars(estimates.coefficients, np.concatenate(variances), np.inf)
     return Isni(
         terms=tuple(sample.design.names),
@@ -170,6 +175,7 @@ def local_sensitivity(
         firth=firth,
         sample=sample,
         missing_design=missing_design,
+        threshold=threshold,
         notices=distinct(regression.notices, sample.notices, notices, _dropped(sample)),
         **source.table.origin,
     )

@@ -74,10 +74,8 @@ def longitudinal_isni(
             "pb.MMRM(id, time)."
         )
     if regression.weights:
-        table, regression = (
-            _replicated(table, model.id, regression.weights),
-            replace(regression, weights=None),
-        )
+        table = _replicated(table, model.id, regression.weights)
+        regression = replace(regression, table=table, weights=None, weight_kind=None)
     texts = filter(None, [missing_model, model.random if isinstance(model, Mixed) else None])
     named = [name for text in texts for name in columns_in(text, table)]
     panel = Panel.of(
@@ -85,7 +83,7 @@ def longitudinal_isni(
         model.id,
         model.time,
         [*regression.columns, *named],
-        [*regression.formula.outcomes, PREVIOUS],
+        [*regression.formula.measured, PREVIOUS],
     )
     y = regression.response(panel.table.observed)[0][0]
     source = panel.with_previous(y)

@@ -15,7 +15,6 @@ from pybridge.errors import ModelError, Notice, distinct, listed
 from pybridge.models.likelihood_ratio import likelihood_ratio
 from pybridge.models.regression import Regression
 from pybridge.numerics.families import BINOMIAL
-from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate
 from pybridge.results import Result, recorded
 from pybridge.screens.attendance import Attendance
@@ -46,8 +45,10 @@ class Mechanism(Result):
     sentences: tuple[str, ...]
     tests: pd.DataFrame
     n: int
-    designs: tuple[Array, ...]
-    observed: Array
+    regression: Regression
+    attendance: Attendance
+    models: tuple[Formula, ...]
+    """Of being observed, each within the next."""
 
     def heading(self) -> str:
         return "\n".join(self.sentences)
@@ -91,8 +92,8 @@ def examine_mechanism(
     steps = {"covariates": covariates}
     if attendance.panel:
         steps["previous outcome"] = (*covariates, attendance.term(PREVIOUS))
-    designs = tuple(attendance.matrix(Formula((), terms))[0] for terms in ((), *steps.values()))
-    fits = [estimate(binary_problem(x[None], came)) for x in designs]
+    models = tuple(Formula((), terms) for terms in ((), *steps.values()))
+    fits = [estimate(binary_problem(attendance.matrix(model), came)) for model in models]
     tests = {
         name: likelihood_ratio(BINOMIAL, *pair)
         for name, *pair in zip(steps, fits, fits[1:], strict=False)
@@ -123,8 +124,9 @@ def examine_mechanism(
             columns=["depends_on", "chi_square", "df", "p_value"],
         ),
         n=len(came),
-        designs=designs,
-        observed=came,
+        regression=regression,
+        attendance=attendance,
+        models=models,
         notices=distinct(
             table.notices(regression.columns),
             attendance.notices,

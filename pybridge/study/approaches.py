@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from pybridge.models.fitting import fit
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Mixed, Repeated, require_visits
 from pybridge.models.result import Fit
+from pybridge.study.baseline import Baseline, find_baseline
 from pybridge.study.simple_methods import SIMPLE, fill_table
 from pybridge.weighting.weighted_fit import ipw
 
@@ -22,19 +24,34 @@ VALID = "Valid under MAR"
 _GEE = (
     "Valid under MCAR or covariate-dependent MCAR; biased if dropout depends on earlier outcomes."
 )
+_FIRST_VISIT = (
+    "First visit carried forward",
+    "Biased unless all return to their first value. If that visit is not the baseline, say what "
+    "is with --baseline (baseline=): a column, or 0 for a change.",
+)
+
+
+@dataclass(frozen=True)
+class Filling:
+    """A simple method, and the columns that it fills."""
+
+    method: str
+    columns: list[str]
+    baseline: Baseline | None = None
 
 
 class Way(NamedTuple):
     title: str
     assumption: str
     run: Callable[[], Fit]
+    filling: Filling | None = None
 
 
 def panel_for(table: Table, regression: Regression, model: Repeated | None) -> Panel | None:
     if model is None:
         return None
     id, time = require_visits(model, "Comparing methods on long data")
-    return Panel.of(table, id, time, table.names, regression.formula.outcomes)
+    return Panel.of(table, id, time, table.names, regression.formula.measured)
 
 
 def ways(
@@ -45,6 +62,7 @@ def ways(
     model: Repeated | None,
     event: object,
     missing_model: str | None,
+    baseline: object = None,
     **imputing: Any,
 ) -> Iterator[tuple[str, Way]]:
     names = regression.columns
@@ -55,13 +73,17 @@ def ways(
     marginal = None
     job: Callable[[], Fit]
 
-    def filled(method: str, targets: list[str]) -> Fit:
-        return run(fill_table(long, method, targets, None, panel, names), model=model)
+    def filled(filling: Filling) -> Fit:
+        baselines = [filling.baseline] if filling.baseline else []
+        data = fill_table(long, filling.method, filling.columns, None, panel, names, baselines)
+        return run(data, model=model)
 
     def imputed() -> Fit:
         method = dict.fromkeys(regression.bounded_outcomes(table), "pmm") or None
         id, time = (panel.id, panel.time) if panel else (None, None)
-        completed = impute(frame, method=method, formula=formula, id=id, time=time, **imputing)
+        completed = impute(
+            frame, method=method, formula=formula, event=event, id=id, time=time, **imputing
+        )
         return run(completed, model=model)
 
     if panel:
@@ -84,7 +106,13 @@ def ways(
         assumption = "Valid if being complete does not depend on the outcome."
         yield "complete_cases", Way("Complete cases", assumption, partial(run, frame))
     for method, targets in _simple_methods(long, regression, panel):
-        yield method, Way(*SIMPLE[method], partial(filled, method, targets))
+        title, assumption = SIMPLE[method]
+        start = None
+        if panel and method == "bocf":
+            start = find_baseline(panel, regression.formula, baseline)
+            title, assumption = (title, assumption) if start.evident else _FIRST_VISIT
+        filling = Filling(method, targets, start)
+        yield method, Way(title, assumption, partial(filled, filling), filling)
     if not long.complete_rows(names).all():
         assumption = f"{VALID}, if the imputation model is right."
         yield "imputation", Way("Multiple imputation", assumption, imputed)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pybridge.data.declarations import spell
 from pybridge.data.panel import Panel, repeated_identifier
 from pybridge.data.table import Table
 from pybridge.errors import PybridgeError
@@ -39,11 +38,8 @@ class Background:
     @property
     def event(self) -> str | None:
         """What a two-valued outcome counts, in words."""
-        outcome, value = self.regression.formula.response[-1], self.regression.event
-        if value is None:
-            return None
-        word = outcome.levels[int(value)] if outcome.levels else spell(value)
-        return f"{self.table.known.labels.get(outcome.label, outcome.label)} = {word}"
+        label, word = self.regression.formula.response[-1].label, self.regression.event_word
+        return word and f"{self.table.known.labels.get(label, label)} = {word}"
 
     @property
     def outcomes(self) -> tuple[int, int, float | None]:
@@ -95,7 +91,10 @@ def of_fit(fit: Fit) -> Background | None:
     table, outcomes = fit.sample.table, fit.sample.regression.formula.outcomes
     names = [name for name in fit.sample.regression.columns if name in table.frame]
     given = table.rows if fit.given is None else len(fit.given)
-    panel, flow = _panel(fit, table, names, outcomes), [("Rows in the data", given, given)]
+    panel, flow = (
+        _panel(fit, table, names, fit.sample.regression.formula.measured),
+        [("Rows in the data", given, given)],
+    )
     table = panel.table if panel else table
     patterns, complete, n = describe(table, names), table.complete_rows(names), table.rows
     unit, comparison = "Visits" if panel else "Rows", patterns.comparison
@@ -136,8 +135,8 @@ def complete_cases(fit: Fit) -> Fit | None:
         return None
     regression = sample.regression if fit.pooled else replace(sample.regression, weights=None)
     with suppress(PybridgeError):
-        model = fit.model or (fit.unweighted_model if isinstance(fit, WeightedFit) else None)
-        return fit_sample(Sample.of(sample.table, regression), model, robust=fit.robust)
+        observed = Sample.of(sample.table, regression)
+        return fit_sample(observed, fit.model, robust=fit.robust, firth=fit.firth)
     return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,18 @@ import pandas as pd
 
 from pybridge.data.declarations import as_names
 from pybridge.data.design import INTERCEPT
-from pybridge.data.table import Table
 from pybridge.errors import ModelError, PybridgeError, distinct
-from pybridge.models.arms import at_last_visit, by_arm, with_contrasts
+from pybridge.models.arms import at_last_visit, with_contrasts, with_differences
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
 from pybridge.models.result import Fit
+from pybridge.models.visits import analysed_table
 from pybridge.parallel import Progress, settle_seed, silent
 from pybridge.results import Result, recorded, text_table, wrapped
 from pybridge.screens.attendance import columns_in
 from pybridge.screens.mechanisms import Mechanism, examine_mechanism
 from pybridge.screens.retention import Dropout, describe_dropout
-from pybridge.study.approaches import VALID, panel_for, ways
+from pybridge.study.approaches import VALID, Filling, panel_for, ways
 from pybridge.weighting.weights import PositivityError
 
 
@@ -33,6 +33,8 @@ class Approach:
     fit: Fit | None
     refusal: str = ""
     """Why there is no estimate."""
+    key: str = ""
+    filling: Filling | None = None
 
     @property
     def valid_under_mar(self) -> bool:
@@ -42,6 +44,7 @@ class Approach:
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result):
     formula: str
+    regression: Regression
     approaches: tuple[Approach, ...]
     seed: int
     mechanism: Mechanism | None
@@ -126,6 +129,8 @@ def compare(
     auxiliary: Iterable[str] = (),
     missing_model: str | None = None,
     arm: str | None = None,
+    reference: object = None,
+    baseline: float | str | None = None,
     m: int = 20,
     seed: int | None = None,
     workers: int | None = None,
@@ -136,25 +141,29 @@ def compare(
     model: for long data, a pb.GEE, pb.Mixed or pb.MMRM with its `time`.
     auxiliary: further columns for the imputation model. missing_model: for the weights.
     arm: the column of arms, for retention by arm and their differences at each visit.
+    reference: the arm with which the others are compared.
+    baseline: the outcome's baseline, to carry forward: a column, or 0 for a change. By default it
+        is the first visit, unless the data show otherwise.
     """
-    table, seed, extra = Table(data), settle_seed(seed), as_names(auxiliary)
+    table = analysed_table(formula, data, model)
+    seed, extra = settle_seed(seed), as_names(auxiliary)
     regression = Regression.parse(formula, table, family=family, event=event)
     names = regression.columns
     table.columns([*extra, *columns_in(missing_model, table)])
     panel = panel_for(table, regression, model)
     id, time = (panel.id, panel.time) if panel else (None, None)
     imputing: dict[str, Any] = {"m": m, "columns": extra, "seed": seed, "workers": workers}
-    jobs = dict(ways(formula, regression, table, panel, model, event, missing_model, **imputing))
+    jobs = dict(
+        ways(formula, regression, table, panel, model, event, missing_model, baseline, **imputing)
+    )
+    if arm and reference is not None:
+        table[arm].value_of(reference)
     approaches: list[Approach] = []
-    for method, assumption, job in jobs.values():
+    for key, (method, assumption, job, filling) in jobs.items():
         progress("Comparing methods", len(approaches), len(jobs))
         try:
-            fit = job()
-            approaches.append(
-                Approach(
-                    method, assumption, by_arm(replace(fit, model=fit.model or model), arm)(fit)
-                )
-            )
+            fit = with_differences(job(), arm, reference)
+            approaches.append(Approach(method, assumption, fit, key=key, filling=filling))
         except PybridgeError as error:
             reason = error.advice if isinstance(error, PositivityError) else str(error)
             approaches.append(Approach(method, assumption, None, reason))
@@ -173,6 +182,7 @@ def compare(
     main = (a.fit.notices for a in approaches if a.fit and (a.fit.pooled or a.fit.firth))
     return Comparison(
         formula=str(regression.formula),
+        regression=regression,
         approaches=tuple(approaches),
         seed=seed,
         mechanism=reading,

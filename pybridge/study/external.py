@@ -110,7 +110,9 @@ def validate(
     with engaged(workers) as crew:
         source: Source = table
         if not table.complete_rows(regression.columns).all():
-            wishes = Wishes([*regression.columns, *as_names(auxiliary)], formula=regression.formula)
+            wishes = Wishes(
+                [*regression.columns, *as_names(auxiliary)], formula=regression.for_imputation
+            )
             source = imputed = impute_table(table, wishes, m, None, seed, crew)
             notices += imputed.notices
         sample = carried_to(replace(fit, sample=replace(own, regression=regression)), source)

@@ -16,10 +16,11 @@ from pybridge.errors import (
 from pybridge.models.estimation import maximum_likelihood
 from pybridge.models.fitting import overdispersed
 from pybridge.parallel import ALONE, Progress, Workers, silent
+from pybridge.study.candidate_tests import Question
 from pybridge.study.result import Study
 from pybridge.study.roles import assign_roles, base_model
 from pybridge.study.screening import run_screens
-from pybridge.study.selection import Question, Stage, select
+from pybridge.study.selection import Stage, select
 from pybridge.study.settings import Settings
 from pybridge.study.stages import Procedure
 from pybridge.weighting.weights import PositivityError

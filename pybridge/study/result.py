@@ -15,14 +15,17 @@ from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.adjustment import Sensitivity
 from pybridge.models.checks import FitChecks
 from pybridge.models.result import Fit
+from pybridge.parallel import one_blas_thread
 from pybridge.results import Result, bullets, text_table, wrapped
 from pybridge.screens.little import McarTest
 from pybridge.screens.local_sensitivity import Isni
 from pybridge.screens.missingness import Patterns, describe
 from pybridge.study.bootstrap import Validation
+from pybridge.study.candidate_tests import Question
 from pybridge.study.external import ExternalValidation
 from pybridge.study.screening import Decision, Screens
-from pybridge.study.selection import Question, Stage
+from pybridge.study.second_look import SecondLook, second_look
+from pybridge.study.selection import Stage
 from pybridge.study.settings import Settings
 from pybridge.study.stages import Procedure
 
@@ -65,6 +68,16 @@ class Study(Result):
     def checks(self) -> FitChecks:
         """Step 11, for the headline model."""
         return self.final.fit.checks()
+
+    @cached_property
+    def screened_out(self) -> tuple[SecondLook, ...]:
+        """Each candidate that the headline stage screened out, tested against its model."""
+        with one_blas_thread():
+            return second_look(self.question, self.final)
+
+    def overlooked(self, word: Callable[[str], str] = str) -> list[str]:
+        """Those of them that matter, in sentences."""
+        return [look.sentence(word) for look in self.screened_out if look.matters]
 
     def predict(self, data: pd.DataFrame, **options: Any) -> pd.DataFrame:
         """The headline model's predictions for new rows, as `Fit.predict`."""
@@ -150,7 +163,7 @@ class Study(Result):
             + ", Firth's penalty" * fit.firth
         )
         blocks = [
-            wrapped(self.heading()),
+            wrapped("\n".join([self.heading(), *self.overlooked()])),
             bullets(step.sentence for step in self.decision.steps),
             "\n".join(wrapped(stage.heading(), "  ") for stage in stages),
             f"{fit.title}, {self.final.title.lower()} ({fit.n:,} "
@@ -185,6 +198,7 @@ class Study(Result):
             "stage_one": self.stage_one,
             "stage_two": self.stage_two,
             "final": self.final,
+            "screened_out": self.screened_out,
             "mcar_test": screens.mcar_test,
             "isni": screens.isni,
             "isni_auxiliary": screens.isni_auxiliary,

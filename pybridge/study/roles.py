@@ -9,9 +9,9 @@ import numpy as np
 from pybridge.data.columns import UNMODELLED
 from pybridge.data.declarations import as_names
 from pybridge.data.derivation import set_aside_redundant
-from pybridge.data.expression import Token, tokenise
 from pybridge.data.formula import Formula, parse_response
 from pybridge.data.panel import repeats_notice
+from pybridge.data.syntax import Token, tokenise
 from pybridge.data.table import Table, empty_rows_notice
 from pybridge.errors import (
     DataError,
@@ -19,7 +19,7 @@ from pybridge.errors import (
     listed,
     require_known,
 )
-from pybridge.models.regression import DELEGATED, Regression
+from pybridge.models.regression import DELEGATED, Regression, family_name
 
 
 def assign_roles(
@@ -73,7 +73,7 @@ def assign_roles(
 
 def base_model(table: Table, response: Formula, family: str | None, event: object) -> Regression:
     column = table[response.outcomes[0]]
-    if (not response.pair and column.width > 1) or family in DELEGATED:
+    if (not response.pair and column.width > 1) or family_name(family) in DELEGATED:
         raise DataError(
             f"analyze takes a binary, continuous, count or survival outcome. For '{column.name}', "
             "make it two-valued, or use impute and then fit."

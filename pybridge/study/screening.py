@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pybridge.data.formula import Formula
 from pybridge.data.table import Table
 from pybridge.errors import ModelError, PybridgeError, listed
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
-from pybridge.results import number
+from pybridge.results import number, p_text
 from pybridge.screens.little import McarTest, little_test
 from pybridge.screens.local_sensitivity import Isni, local_sensitivity
+from pybridge.study.agreement import agreement
 from pybridge.study.association import Associations
-from pybridge.study.selection import Question, Stage
+from pybridge.study.candidate_tests import Question
+from pybridge.study.selection import Stage
 
 _AUTOMATIC_AUXILIARIES = 3
 
@@ -125,13 +128,17 @@ def run_screens(
         )
     )
 
-    settled = few or random
     model = list(one.selected or two.selected)
+    settled = few or random
+    if settled and model:
+        steps.append(_agreement_step(table, imputed, question, model, one))
+        settled = steps[-1].answer != "no"
+    index = partial(local_sensitivity, imputed, threshold=limits.isni)
     added: tuple[str, ...] = ()
     first, second, third, why_not = None, None, None, _why_no_isni(question, model)
     if not why_not:
         try:
-            first = local_sensitivity(imputed, question.regression(model))
+            first = index(question.regression(model))
         except ModelError as error:
             why_not = f"ISNI could not be computed. {error}"
     robust = None
@@ -145,9 +152,9 @@ def run_screens(
         if robust is False:
             added = tuple(auxiliary) or _best_auxiliaries(table, question, model)
         if added:
-            second = local_sensitivity(imputed, question.regression([*model, *added]))
+            second = index(question.regression([*model, *added]))
             wider = Formula((), question.regression([*model, *added]).formula.terms)
-            third = local_sensitivity(imputed, question.regression(model), wider)
+            third = index(question.regression(model), wider)
             lead = f"With {listed(added, quote='')} added, "
             steps.append(
                 _isni_step(
@@ -161,7 +168,7 @@ def run_screens(
                 )
             )
             robust = steps[-1].answer == "yes"
-    decision = _decision(few, random, robust, steps, two.fit.pooled)
+    decision = _decision(few, random, settled, robust, steps, two.fit.pooled)
     return Screens(
         decision, little, first, second, third, _indirect(imputed, question, model), added
     )
@@ -173,6 +180,29 @@ _INDEX = "largest standardized ISNI"
 
 def _yes(answer: bool) -> str:
     return "yes" if answer else "no"
+
+
+def _agreement_step(
+    table: Table, imputed: Imputations, question: Question, model: list[str], one: Stage
+) -> Step:
+    """Little's test compares means alone, so it can miss a bias that the imputations show."""
+    step = partial(Step, 5, "Do the imputed data agree?", "p of the largest difference")
+    limit = question.thresholds.mcar
+    try:
+        complete = one.fit if one.selected else question.fit(table, model)
+        found = agreement(complete, question.fit(imputed, model))
+    except ModelError as error:
+        return step(None, limit, "not tested", f"The two could not be compared. {error}", False)
+    if found is None:
+        return step(None, limit, "not tested", "The two have no coefficient in common.", False)
+    agrees = found.p_value > limit
+    sentence = (
+        f"Fitted to the imputations, the same model differs most in {found.term}: "
+        f"{number(found.imputed)} against {number(found.complete)} on complete cases "
+        f"({p_text(found.p_value, 'p')}). That is {'within what' if agrees else 'more than'} "
+        "chance allows."
+    )
+    return step(found.p_value, limit, _yes(agrees), sentence, True)
 
 
 def _why_no_isni(question: Question, model: list[str]) -> str:
@@ -209,9 +239,9 @@ def _isni_step(
 
 
 def _decision(
-    few: bool, random: bool, robust: bool | None, steps: list[Step], imputed: bool
+    few: bool, random: bool, settled: bool, robust: bool | None, steps: list[Step], imputed: bool
 ) -> Decision:
-    if few or random:
+    if settled:
         reason = (
             "few rows lack the outcome or a candidate that passed the first screens"
             if few
@@ -223,11 +253,11 @@ def _decision(
             f"The complete-case model is the headline result, because {reason}.",
             tuple(steps),
         )
-    doubt = (
-        "there is evidence against"
-        if steps[1].figure is not None
-        else "the data could not be tested for"
-    )
+    doubt = "there is evidence against values being missing completely at random (MCAR)"
+    if few or random:
+        doubt = "complete cases give other estimates than the imputed data do"
+    elif steps[1].figure is None:
+        doubt = "the data could not be tested for values being missing completely at random (MCAR)"
     caveat = {
         True: "It is insensitive to small departures from that assumption.",
         False: (
@@ -238,8 +268,7 @@ def _decision(
     }[robust]
     sentence = (
         f"The {'multiply imputed' if imputed else 'weighted'} model is the headline result, "
-        f"because {doubt} values being missing "
-        f"completely at random (MCAR). It assumes they are missing at random (MAR). {caveat}"
+        f"because {doubt}. It assumes that values are missing at random (MAR). {caveat}"
     )
     return Decision("imputed" if imputed else "weighted", robust, sentence, tuple(steps))
 
@@ -273,7 +302,8 @@ def _indirect(imputed: Imputations, question: Question, model: list[str]) -> tup
                 (question.variables[column.name],), tuple((other,) for other in others)
             )
             try:
-                found.append(local_sensitivity(imputed, Regression.parse(formula, imputed.table)))
+                regression = Regression.parse(formula, imputed.table)
+                found.append(local_sensitivity(imputed, regression, None, question.thresholds.isni))
             except PybridgeError:
                 continue  # It is only shown, and decides nothing.
     return tuple(found)

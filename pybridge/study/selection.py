@@ -2,66 +2,30 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybridge.data.expression import Expression
 from pybridge.data.table import Source
-from pybridge.errors import ModelError
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.fitting import fit_sample
-from pybridge.models.likelihood_ratio import likelihood_ratio
-from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
-from pybridge.models.sample import Sample
-from pybridge.numerics.families import FAMILIES
-from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Estimates, Lead, estimate
 from pybridge.numerics.rubin import FTest
 from pybridge.parallel import ALONE, Workers
 from pybridge.results import Result
 from pybridge.study.association import Associations
-from pybridge.study.thresholds import Thresholds
-from pybridge.weighting.weighted_fit import fit_weighted
+from pybridge.study.candidate_tests import Question, WaldTests, tests_for
 from pybridge.weighting.weights import Weights
-
-UNTESTABLE = FTest(0.0, 0, 0.0)
-_Adding = Callable[[Sequence[str], Sequence[str]], dict[str, FTest]]
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which of these candidates predict this outcome?"""
-
-    base: Regression
-    """The outcome and family, with no terms."""
-    variables: Mapping[str, Expression]
-    candidates: tuple[str, ...]
-    keep: tuple[str, ...]
-    thresholds: Thresholds
-    stepwise: bool = False
-
-    def regression(self, names: Sequence[str]) -> Regression:
-        return replace(
-            self.base, formula=self.base.formula.with_terms((self.variables[n],) for n in names)
-        )
-
-    def fit(self, source: Source, names: Sequence[str]) -> Fit:
-        sample = Sample.of(source, self.regression(names))
-        return fit_sample(sample) if sample.design.names else _empty_cox(sample)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Stage(Result):
     title: str
     screened: tuple[str, ...]
-    """The candidates past both screens, strongest first."""
+    """The candidates past both screens, strongest first; then any selected when offered again."""
     selected: tuple[str, ...]
     fit: Fit
     candidates: pd.DataFrame
@@ -97,200 +61,120 @@ def select(
     source: Source, question: Question, *, weights: Weights | None = None, workers: Workers = ALONE
 ) -> Stage:
     """Forward by likelihood ratios on a data set; by Wald tests on imputations, or with weights."""
-    pooled = isinstance(source, Imputations)
-    tests = (
-        _Wald(source, question, weights)
-        if pooled or weights
-        else _LikelihoodRatio(source, question)
-    )
-
-    def adding(model: Sequence[str], names: Sequence[str]) -> dict[str, FTest]:
-        found = workers.local(source.table.rows).map(partial(tests.adding, tuple(model)), names)
-        return dict(zip(names, found, strict=True))
-
-    alone = adding((), question.candidates)
-    screened, fates = _screen(source, question, alone)
-    path: list[tuple[str, str, FTest]] = []
-    if isinstance(tests, _Wald):
+    search = _Search(source, question, weights, workers)
+    tests, alone = search.tests, search.alone
+    if isinstance(tests, WaldTests):
         # With too few rows for the full model, there is nowhere to start eliminating from.
-        stepwise = question.stepwise or not tests.supports(screened)
-        selected = _eliminate(tests, adding, question, screened, stepwise, path)
+        stepwise = question.stepwise or not tests.supports(search.screened)
+        search.eliminate(tests, stepwise)
+        title = "Multiple imputation" if isinstance(source, Imputations) else "Weighted cases"
     else:
-        selected, stepwise = list(question.keep), False
-        while _enter(adding, question, screened, selected, path):
+        stepwise, title = False, "Complete cases"
+        while search.enter(search.screened) or search.enter(search.yielded):
             pass
-    fates |= {name: "kept by request" if name in question.keep else "selected" for name in selected}
-    fit = tests.fit(selected) if isinstance(tests, _Wald) else question.fit(source, selected)
-    ranked = sorted(alone, key=lambda name: (alone[name].log_p, name))
+    selected = search.model
+    fates = search.fates | dict.fromkeys(selected, "selected")
+    fates |= {name: "selected when offered again" for name in selected if name in search.yielded}
+    fates |= dict.fromkeys(question.keep, "kept by request")
+    candidates = [
+        (name, test.k, test.p_value if test.k else np.nan, fates.get(name, "not selected"))
+        for name, test in alone.items()
+    ]
+    path = [(action, name, test.k, test.p_value) for action, name, test in search.path]
+    fit = tests.fit(selected)
     return Stage(
-        title="Multiple imputation"
-        if pooled
-        else "Weighted cases"
-        if weights
-        else "Complete cases",
-        screened=tuple(screened),
+        title=title,
+        screened=tuple(dict.fromkeys([*search.screened, *selected])),
         selected=tuple(selected),
         fit=fit,
-        candidates=pd.DataFrame(
-            [
-                (
-                    n,
-                    alone[n].k,
-                    alone[n].p_value if alone[n].k else np.nan,
-                    fates.get(n, "not selected"),
-                )
-                for n in ranked
-            ],
-            columns=["candidate", "df", "p_value", "fate"],
-        ),
-        path=pd.DataFrame(
-            [(action, name, t.k, t.p_value) for action, name, t in path],
-            columns=["action", "candidate", "df", "p_value"],
-        ),
+        candidates=pd.DataFrame(candidates, columns=["candidate", "df", "p_value", "fate"]),
+        path=pd.DataFrame(path, columns=["action", "candidate", "df", "p_value"]),
         stepwise=stepwise,
         notices=fit.notices,
         **fit.origin,
     )
 
 
-def _screen(
-    source: Source, question: Question, alone: Mapping[str, FTest]
-) -> tuple[list[str], dict[str, str]]:
-    limits, association = question.thresholds, Associations(source)
-    ranked = sorted(alone, key=lambda name: (alone[name].log_p, name))
-    kept, fates = list(question.keep), {}
-    for name in (name for name in ranked if name not in question.keep):
-        if not alone[name].k:
-            fates[name] = "cannot be tested on these rows"
-        elif alone[name].p_value > limits.screen:
-            fates[name] = "weak alone"
-        else:
-            strength, rival = max(
-                ((association(name, other), other) for other in kept), default=(0, "")
-            )
-            if strength > limits.collinearity:
-                fates[name] = f"collinear with {rival} ({strength:.2f})"
+class _Search:
+    """A model on its way, starting from the screens and the variables that are kept.
+
+    The collinearity screen keeps correlates out of the same model. So a candidate that yielded to
+    another may still enter, if nothing in the model is collinear with it.
+    """
+
+    def __init__(
+        self, source: Source, question: Question, weights: Weights | None, workers: Workers
+    ) -> None:
+        self.question = question
+        self.tests = tests_for(source, question, weights)
+        self.workers = workers.local(source.table.rows)
+        self.association = cache(Associations(source))
+        self.model = list(question.keep)
+        self.path: list[tuple[str, str, FTest]] = []
+        alone = self._adding((), question.candidates)
+        self.alone = dict(sorted(alone.items(), key=lambda item: (item[1].log_p, item[0])))
+        self.fates: dict[str, str] = {}
+        self.yielded: list[str] = []
+        self.screened = self._screen()
+
+    def _adding(self, model: Sequence[str], names: Sequence[str]) -> dict[str, FTest]:
+        found = self.workers.map(partial(self.tests.adding, tuple(model)), names)
+        return dict(zip(names, found, strict=True))
+
+    def _rival(self, name: str, others: Sequence[str]) -> str:
+        """The one that it is most collinear with, in words; or nothing."""
+        pairs = ((self.association(*sorted([name, other])), other) for other in others)
+        strength, rival = max(pairs, default=(0, ""))
+        return (
+            f"{rival} ({strength:.2f})" if strength > self.question.thresholds.collinearity else ""
+        )
+
+    def _screen(self) -> list[str]:
+        kept = list(self.question.keep)
+        for name, test in self.alone.items():
+            if name in self.question.keep:
+                continue
+            if not test.k:
+                self.fates[name] = "cannot be tested on these rows"
+            elif test.p_value > self.question.thresholds.screen:
+                self.fates[name] = "weak alone"
+            elif rival := self._rival(name, kept):
+                self.fates[name] = f"collinear with {rival}"
+                self.yielded.append(name)
             else:
                 kept.append(name)
-    return [name for name in ranked if name in kept], fates
+        return [name for name in self.alone if name in kept]
 
+    def enter(self, pool: Sequence[str]) -> bool:
+        """Add the best of these, if it is good enough."""
+        offered = [n for n in pool if n not in self.model and not self._rival(n, self.model)]
+        tests = self._adding(self.model, offered)
+        best = min(tests, key=lambda name: tests[name].log_p, default=None)
+        if best is None or not tests[best].k:
+            return False
+        if tests[best].p_value > self.question.thresholds.selection:
+            return False
+        self.model.append(best)
+        self.path.append(("entered", best, tests[best]))
+        return True
 
-def _enter(
-    adding: _Adding,
-    question: Question,
-    pool: Sequence[str],
-    model: list[str],
-    path: list[tuple[str, str, FTest]],
-) -> bool:
-    tests = adding(model, [name for name in pool if name not in model])
-    best = min(tests, key=lambda name: tests[name].log_p, default=None)
-    if best is None or not tests[best].k or tests[best].p_value > question.thresholds.selection:
-        return False
-    model.append(best)
-    path.append(("entered", best, tests[best]))
-    return True
-
-
-def _eliminate(
-    tests: _Wald,
-    adding: _Adding,
-    question: Question,
-    pool: list[str],
-    stepwise: bool,
-    path: list[tuple[str, str, FTest]],
-) -> list[str]:
-    """Backwards from the whole pool, or stepwise from the kept variables."""
-    model, visited = list(question.keep if stepwise else pool), set()
-    while (key := frozenset(model)) not in visited:
-        visited.add(key)
-        staying = {name: tests.removing(model, name) for name in model if name not in question.keep}
+    def _remove(self, tests: WaldTests) -> bool:
+        free = [name for name in self.model if name not in self.question.keep]
+        staying = {name: tests.removing(self.model, name) for name in free}
         worst = max(staying, key=lambda name: staying[name].log_p, default=None)
-        if worst is not None and staying[worst].p_value > question.thresholds.selection:
-            model.remove(worst)
-            path.append(("removed", worst, staying[worst]))
-        elif stepwise:
-            _enter(adding, question, pool, model, path)
-    return model
+        if worst is None or staying[worst].p_value <= self.question.thresholds.selection:
+            return False
+        self.model.remove(worst)
+        self.path.append(("removed", worst, staying[worst]))
+        return True
 
-
-class _LikelihoodRatio:
-    """Both models of a test are fitted to the rows that are complete for the larger."""
-
-    def __init__(self, source: Source, question: Question) -> None:
-        self.source, self.question = source, question
-        self._fitted: dict[tuple[tuple[str, ...], int], Estimates] = {}
-        self._starts: dict[tuple[str, ...], Array] = {}
-
-    def adding(self, model: Sequence[str], name: str) -> FTest:
-        try:
-            sample = Sample.of(self.source, self.question.regression([*model, name]))
-            problem = sample.problem(range(1))
-            if problem.y.min() == problem.y.max() and problem.time is None:
-                return UNTESTABLE
-            key, own = (
-                (tuple(model), hash(sample.rows.tobytes())),
-                [*sample.design.spans.values()][-1],
-            )
-            if key not in self._fitted:
-                lead = Lead(coefficients=self._starts.get(tuple(model)))
-                self._fitted[key] = estimate(
-                    replace(problem, x=problem.x[:, : own.start]), lead=lead
-                )
-            smaller = self._fitted[key]
-            start = np.append(smaller.coefficients[0], np.zeros(len(own)))
-            lead = Lead(coefficients=None if smaller.separating.any() else start)
-            larger = self._fitted[(*model, name), key[1]] = estimate(problem, lead=lead)
-        except ModelError:
-            return UNTESTABLE
-        if lead.coefficients is not None:
-            self._starts[*model, name] = lead.coefficients
-        return likelihood_ratio(FAMILIES[sample.regression.family], smaller, larger)
-
-
-class _Wald:
-    """Pooled (D1) on imputations; with sandwich errors under weights."""
-
-    def __init__(self, source: Source, question: Question, weights: Weights | None) -> None:
-        self.source, self.question, self.weights = source, question, weights
-        self._fits: dict[tuple[str, ...], Fit] = {}
-
-    def fit(self, model: Sequence[str]) -> Fit:
-        if (key := tuple(model)) not in self._fits:
-            self._fits[key] = (
-                fit_weighted(self.weights, self.question.regression(model))
-                if self.weights
-                else self.question.fit(self.source, model)
-            )
-        return self._fits[key]
-
-    def supports(self, model: Sequence[str]) -> bool:
-        terms = sum(column.width for column in self.source.table.columns(model))
-        answered = self.source.table.complete_rows(self.question.base.formula.outcomes).sum()
-        return bool(terms < answered / 3)
-
-    def removing(self, model: Sequence[str], name: str) -> FTest:
-        try:
-            fit = self.fit(model)
-            test = fit.wald(fit.positions([name]))
-        except ModelError:
-            return UNTESTABLE
-        return UNTESTABLE if math.isnan(test.statistic) else test
-
-    def adding(self, model: Sequence[str], name: str) -> FTest:
-        return self.removing([*model, name], name)
-
-
-def _empty_cox(sample: Sample) -> Fit:
-    """With no intercept, a Cox model of no candidates has nothing to estimate."""
-    m = sample.source.m
-    return Fit(
-        title="Cox regression",
-        terms=(),
-        estimates=np.empty((m, 0)),
-        covariances=np.empty((m, 0, 0)),
-        complete_df=np.inf,
-        n=len(sample.rows),
-        formula=str(sample.regression.formula),
-        family="cox",
-        sample=sample,
-    )
+    def eliminate(self, tests: WaldTests, stepwise: bool) -> None:
+        """Backwards from all that passed the screens, or stepwise from the kept variables."""
+        if not stepwise:
+            self.model = list(self.screened)
+        visited = set()
+        while (key := frozenset(self.model)) not in visited:
+            visited.add(key)
+            if self._remove(tests) or (stepwise and self.enter(self.screened)):
+                continue
+            self.enter(self.yielded)

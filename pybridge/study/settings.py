@@ -29,6 +29,8 @@ class Settings:
     thresholds: Thresholds = field(default_factory=Thresholds)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.outcome, str):
+            raise DataError(f"outcome is a column's name, not a {type(self.outcome).__name__}.")
         for name, least in (("m", 2), ("iterations", 1), ("bootstrap", 0), ("bootstrap_m", 2)):
             if (value := getattr(self, name)) is not None:
                 require_whole(value, name, least)

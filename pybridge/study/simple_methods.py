@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pybridge.imputation.imputations import filled
 from pybridge.numerics.families import GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Problem, estimate
+from pybridge.study.baseline import Baseline
 
 _NARROW = "intervals are too narrow"
 SIMPLE = {
@@ -49,6 +50,7 @@ def fill(
     predictors: Iterable[str] | None = None,
     id: str | None = None,
     time: str | None = None,
+    baseline: Mapping[str, float | str] | None = None,
 ) -> pd.DataFrame:
     """One value for each hole. Results from these data carry a notice of the known bias.
 
@@ -56,13 +58,15 @@ def fill(
         regression, locf or bocf. The last two need `id` and `time`.
     predictors: for regression; a hole is filled where they are all observed. By default each row
         uses whichever other columns it has.
+    baseline: for bocf, {column: a number or a column}, where the first visit is not its baseline:
+        {"change": 0}.
     """
     table = Table(data)
     names = table.choose(columns, filter(None, [id, time]))[0]
     panel = Panel.of(table, id, time, table.names) if id and time else None
-    return fill_table(
-        panel.table if panel else table, method, names, as_names(predictors) or None, panel
-    )
+    stated = [Baseline.stated(*pair, panel) for pair in (baseline or {}).items() if panel]
+    long, chosen = panel.table if panel else table, as_names(predictors) or None
+    return fill_table(long, method, names, chosen, panel, baselines=stated)
 
 
 def fill_table(
@@ -72,6 +76,7 @@ def fill_table(
     predictors: Sequence[str] | None,
     panel: Panel | None,
     among: Sequence[str] | None = None,
+    baselines: Sequence[Baseline] = (),
 ) -> pd.DataFrame:
     require_known(method, SIMPLE, "simple method")
     if method in ("locf", "bocf") and panel is None:
@@ -92,11 +97,11 @@ def fill_table(
                 if method == "regression"
                 else []
             )
-            frame[column.name] = filled(
-                frame[column.name],
-                column,
-                _values(table, column, method, others, predictors is not None, panel),
-            )
+            values = _values(table, column, method, others, predictors is not None, panel)
+            for baseline in baselines if method == "bocf" else ():
+                if baseline.outcome == column.name and baseline.source is not None:
+                    values = baseline.values(table)[column.holes]
+            frame[column.name] = filled(frame[column.name], column, values)
         changed.append(column.name)
     title, bias = SIMPLE[method]
     return table.known.noting(

@@ -11,7 +11,8 @@ from pybridge.imputation.impute import impute_table
 from pybridge.imputation.specification import Wishes
 from pybridge.parallel import ALONE, Progress, Workers, silent
 from pybridge.screens.attendance import Attendance
-from pybridge.study.selection import Question, Stage, select
+from pybridge.study.candidate_tests import Question
+from pybridge.study.selection import Stage, select
 from pybridge.weighting.weights import PositivityError, Weights
 
 
@@ -26,7 +27,9 @@ class Procedure:
     def impute(
         self, table: Table, seed: int, workers: Workers = ALONE, progress: Progress = silent
     ) -> Imputations:
-        wishes = Wishes(self.used, formula=self.question.regression(self.question.keep).formula)
+        wishes = Wishes(
+            self.used, formula=self.question.regression(self.question.keep).for_imputation
+        )
         return impute_table(table, wishes, self.m, self.iterations, seed, workers, progress)
 
     def weigh(self, table: Table, one: Stage) -> Stage:

@@ -34,6 +34,8 @@ class Thresholds:
     def of(given: Thresholds | Mapping[str, float] | None) -> Thresholds:
         if isinstance(given, Thresholds):
             return given
+        if not isinstance(given, Mapping | None):
+            raise DataError(f'thresholds names each one, as in {{"screen": 0.1}}, not {given!r}.')
         for name in given or {}:
             require_known(name, asdict(Thresholds()), "threshold")
         return Thresholds(**(given or {}))

@@ -19,6 +19,7 @@ from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Repeated
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.models.visits import analysed_table
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
@@ -37,11 +38,6 @@ class WeightedFit(Fit):
     @property
     def balance(self) -> pd.DataFrame:
         return self.weights.balance()
-
-    @property
-    def unweighted_model(self) -> GEE | None:
-        panel = self.weights.attendance.panel
-        return GEE(panel.id, panel.time, correlation="independence") if panel else None
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"balance": self.balance}
@@ -86,7 +82,7 @@ def ipw(
     trim: cap the weights at this quantile, such as 0.99. That trades bias for precision.
     ignore_positivity: give the estimate even if some kind of subject is never observed.
     """
-    table = Table(data)
+    table = analysed_table(formula, data, model)
     regression = Regression.parse(formula, table, family=family, event=event)
     with one_blas_thread():
         return weighted(
@@ -188,8 +184,10 @@ def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
         if attendance.panel
         else f"{plain.title}, inverse probability weighted"
     )
+    panel = attendance.panel
     return WeightedFit.of(
         plain,
+        model=panel and GEE(panel.id, panel.time, correlation="independence"),
         title=title,
         covariances=covariances,
         complete_df=np.inf,
