@@ -1,37 +1,75 @@
-# mice's own imputations, with the same methods and predictors as pybridge. For each incomplete
-# column it gives the mean of the imputed values or, for a factor, the share of level `tracked`.
-# If `outcome` is a column's position, it also gives the coefficients of its regression on `terms`.
-# Each figure comes with its variance between imputations. Needs common.R.
-# If `shifted` is a column's position, it is then imputed once more with mice's delta adjustment.
-check_mice <- function(data, levels, ordered, methods, predictors, tracked, m, sweeps, seed,
-                       outcome = 0, terms = NULL, family = "gaussian", event = NA,
-                       light = 0, shifted = 0, delta = 0, lowest = -Inf) {
-  if (light == 1) methods <- with_light_augmentation(methods)
-  centre <- ifelse(levels > 0, 0, colMeans(data, na.rm = TRUE))
-  spread <- ifelse(levels > 0, 1, vapply(data, sd, 0, na.rm = TRUE))
-  data[] <- scale(data, centre, spread) # mice drops predictors with a small variance
-  data <- with_factors(data, levels, ordered)
-  matrix <- matrix(predictors, ncol(data), byrow = TRUE, dimnames = list(names(data), names(data)))
-  imputed <- suppressWarnings(mice::mice(
-    data, m, methods, matrix, maxit = sweeps, seed = seed, printFlag = FALSE,
-    remove.collinear = FALSE, nnet.MaxNWts = 1e5
-  ))
-  if (shifted > 0) imputed$imp[[shifted]][] <- with_delta(imputed, shifted, delta / spread[shifted], (lowest - centre[shifted]) / spread[shifted])
-  raw <- function(values, j) if (levels[j] > 0) as.numeric(as.character(values)) else centre[j] + spread[j] * values
-  means <- sapply(which(methods != ""), function(j) {
-    vapply(imputed$imp[[j]], function(v) mean(if (levels[j] > 0) raw(v, j) == tracked[j] else raw(v, j)), 0)
-  })
-  found <- list(mean = colMeans(means), mean_variance = apply(means, 2, var))
-  if (outcome == 0) return(found)
-  coefficients <- t(sapply(mice::complete(imputed, "all"), function(one) {
-    y <- raw(one[[outcome]], outcome)
-    for (j in terms) one[[j]] <- if (levels[j] > 0) factor(one[[j]], ordered = FALSE) else raw(one[[j]], j)
-    one <- cbind(one, y = if (!is.na(event)) y == event else if (family == "gaussian") y else pmax(y, 0), w = 1, offset = 0)
-    coef(fit_model(one, family, names(data)[terms], TRUE))[-1]
-  }))
-  coefficients <- matrix(coefficients, m)
-  c(found, list(estimate = colMeans(coefficients), estimate_variance = apply(coefficients, 2, var)))
+# mice's own imputations, with the methods and predictors that pybridge used.
+
+# A list of completed data sets. `method` goes with the columns `imputed`; the others of `used`
+# only predict. `predictors` lists each imputed column's, where that is not all the others.
+impute_by_mice <- function(data, used, imputed, method, m, sweeps, predictors = NULL, by = NULL, light = FALSE) {
+  rows <- which(rowSums(!is.na(data[used])) > 0)
+  sets <- rep(list(data), m)
+  for (group in if (length(by)) split(rows, data[rows, by], drop = TRUE) else list(rows)) {
+    completed <- run_mice(data[group, used, drop = FALSE], imputed, method, m, sweeps, predictors, light)
+    for (i in seq_len(m)) sets[[i]][group, imputed] <- completed[[i]]
+  }
+  sets
 }
+
+run_mice <- function(data, imputed, method, m, sweeps, predictors, light) {
+  methods <- setNames(method[match(names(data), imputed)], names(data))
+  methods[is.na(methods)] <- ""
+  categorical <- vapply(data, is.factor, NA) | methods %in% c("logreg", "polyreg", "polr")
+  # Numbers are standardised, since mice drops predictors with a small variance.
+  values <- lapply(data, function(column) sort(unique(column)))
+  coded <- data
+  coded[categorical] <- lapply(data[categorical], factor)
+  coded[!categorical] <- lapply(data[!categorical], function(column) (column - mean(column, na.rm = TRUE)) / spread_of(column))
+  matrix <- mice::make.predictorMatrix(coded)
+  for (j in seq_along(predictors)) matrix[imputed[j], ] <- names(data) %in% predictors[[j]]
+  if (light) methods[] <- with_light_augmentation(methods)
+  found <- suppressWarnings(mice::mice(coded, m, methods, matrix, maxit = sweeps, printFlag = FALSE, remove.collinear = FALSE, nnet.MaxNWts = 1e5))
+  lapply(mice::complete(found, "all"), function(set) {
+    for (name in imputed) {
+      holes <- is.na(data[[name]])
+      drawn <- set[[name]][holes]
+      data[[name]][holes] <- if (categorical[name]) values[[name]][as.integer(drawn)] else mean(data[[name]], na.rm = TRUE) + spread_of(data[[name]]) * drawn
+    }
+    data[imputed]
+  })
+}
+
+spread_of <- function(column) max(sd(column, na.rm = TRUE), 1e-300)
+
+# Long data: each visit's value is a column, predicted by all the others and by the terms `extra`.
+impute_long_by_mice <- function(data, long, used, imputed, method, m, sweeps, extra = ~1, by = NULL, light = FALSE) {
+  full <- all_visits(data, long)
+  wide <- by_subject(full, c(used, by))
+  plain <- model.matrix(reformulate(c("1", all.vars(extra))), wide)
+  terms <- independent_columns(cbind(plain, model.matrix(extra, wide)))[, -seq_len(qr(plain)$rank), drop = FALSE]
+  wide[sprintf(".term%d", seq_len(ncol(terms)))] <- as.data.frame(terms)
+  varies <- vapply(wide, function(column) length(unique(na.omit(column))), 0)
+  wide[varies == 1] <- lapply(wide[varies == 1], function(column) rep(na.omit(column)[1], length(column)))
+  own <- method[match(sub("\\.\\.[0-9]+$", "", names(wide)), imputed)]
+  incomplete <- varies > 1 & vapply(wide, anyNA, NA)
+  sets <- impute_by_mice(wide, setdiff(names(wide)[varies > 1], by), names(wide)[incomplete], own[incomplete], m, sweeps, by = by, light = light)
+  lapply(sets, by_visit, full = full, names = imputed)
+}
+
+# The Nelson-Aalen hazard at each row's own time, which stands in for that time as a predictor.
+cumulative_hazard <- function(outcome) {
+  curve <- survival::survfit(outcome ~ 1, ctype = 1)
+  hazard <- curve$cumhaz[findInterval(outcome[, "time"], curve$time)]
+  replace(hazard, is.na(outcome), mean(hazard[!is.na(outcome)]))
+}
+
+# For each column, the mean of its imputed values or, if not continuous, the share of its mode.
+imputed_means <- function(set, observed, continuous, discrete, group = rep(1, nrow(set))) {
+  unlist(lapply(c(continuous, discrete), function(name) {
+    holes <- is.na(observed[[name]]) & !is.na(set[[name]])
+    values <- set[[name]][holes]
+    if (name %in% discrete) values <- values == mode_of(observed[[name]])
+    tapply(values, factor(group[holes]), mean)
+  }))
+}
+
+mode_of <- function(column) sort(unique(column))[which.max(table(factor(column)))]
 
 # Before fitting a categorical column, mice adds pseudo-observations of every level near the
 # predictors' means. Where a predictor is strong they flatten its slope. These are the same
@@ -51,19 +89,4 @@ with_light_augmentation <- function(methods) {
     assign(paste0(name, "_light"), method, globalenv())
   }
   paste0(methods, ifelse(categorical, "_light", ""))
-}
-
-# For each completed data set, column j again: by `post` for a number, by mnar.logreg for two levels.
-with_delta <- function(imputed, j, delta, lowest) {
-  lapply(mice::complete(imputed, "all"), function(one) {
-    one[[j]] <- imputed$data[[j]]
-    own <- function(value) setNames(ifelse(seq_along(one) == j, value, ""), names(one))
-    how <- if (is.factor(one[[j]])) {
-      list(method = own("mnar.logreg"), blots = setNames(list(list(ums = sprintf("%.12f", delta))), names(one)[j]))
-    } else {
-      list(method = own(imputed$method[j]), post = own(sprintf("imp[[j]][, i] <- pmax(imp[[j]][, i] + %.17g, %.17g)", delta, lowest)))
-    }
-    settings <- list(one, 1, predictorMatrix = imputed$predictorMatrix, maxit = 1, printFlag = FALSE, remove.collinear = FALSE)
-    suppressWarnings(do.call(mice::mice, c(settings, how)))$imp[[j]][[1]]
-  })
 }

@@ -1,37 +1,66 @@
-# The selection model logit P(y missing) = s'alpha + gamma * y, in base R. Needs common.R.
+# The selection model logit P(y missing) = s'alpha + gamma * y, in base R.
 
-# The coefficients at one gamma, averaged over any imputations.
-check_selection <- function(data, family, gamma) {
-  over_standardised(data, function(one) list(estimate = selection_model(one, family)$maximise(gamma, far = TRUE)))
+# The rows with every predictor, whether or not they have the outcome, and their standardised
+# designs. Sampling weights are scaled to a mean of 1.
+selection_problem <- function(data, formula, missing_model, family, weights = NULL, sampling = FALSE) {
+  w <- if (is.null(substitute(weights))) rep(1, nrow(data)) else eval(substitute(weights), data)
+  y <- outcome_of(formula, data)
+  offset <- offset_of(formula, data)
+  x <- design_of(formula, data, like = data[which(w > 0), , drop = FALSE])
+  rows <- which(complete.cases(x, offset) & w > 0)
+  estimable <- colnames(independent_columns(x[intersect(rows, which(!is.na(y))), , drop = FALSE]))
+  s <- standardised(independent_columns(design_of(missing_model, data)[rows, , drop = FALSE]))$x
+  found <- list(y = y[rows], s = s, w = w[rows] / if (sampling) mean(w[rows]) else 1, offset = offset[rows])
+  c(found, standardised(x[rows, estimable, drop = FALSE]), list(family = family(), sampling = sampling))
+}
+
+# Coefficients on the raw scale, averaged over the imputations.
+averaged <- function(problems, fit) {
+  each <- lapply(problems, function(one) lapply(fit(one), function(values) drop(one$back %*% values)))
+  sapply(names(each[[1]]), function(name) colMeans(do.call(rbind, lapply(each, `[[`, name))), simplify = FALSE)
+}
+
+at_gamma <- function(problems, gamma) {
+  averaged(problems, function(one) list(estimate = selection_model(one)$maximise(gamma, far = TRUE)))
 }
 
 # ISNI from its definition: the difference quotient of the coefficients at gamma = -e and +e.
-check_isni_derivative <- function(data, family) {
-  e <- 0.003 / if (family == "binomial") 1 else sd(data$y, na.rm = TRUE)
-  over_standardised(data, function(one) {
-    model <- selection_model(one, family)
-    list(isni = (model$maximise(e) - model$maximise(-e)) / (2 * e), estimate = model$under_mar)
+index_by_differences <- function(problems) {
+  models <- lapply(problems, function(one) c(one, selection_model(one)))
+  index <- averaged(models, function(one) {
+    e <- 0.003 / if (one$family$family == "binomial") 1 else sd(one$y, na.rm = TRUE)
+    list(isni = (one$maximise(e) - one$maximise(-e)) / (2 * e))
   })
+  under_mar <- lapply(models, function(one) {
+    raw_estimates(coef(one$outcome), one$covariance, one$back, colnames(one$x), length(one$y))
+  })
+  c(index, combined(under_mar)[c("estimate", "std_error", "n")])
 }
 
-over_standardised <- function(data, fit) {
-  scaled <- standardise(standardise(data, design_names(data, "s"))$data)
-  fits <- each_imputation(scaled$data, fit)
-  mean_of <- function(name) drop(scaled$back %*% colMeans(do.call(rbind, lapply(fits, `[[`, name))))
-  sapply(names(fits[[1]]), mean_of, simplify = FALSE)
+# ISNI's standard errors take weights as frequencies, and a normal variance at its maximum.
+isni_covariance <- function(outcome, sampling) {
+  if (sampling) return(sandwich::vcovHC(outcome, type = "HC0"))
+  size <- sum(outcome$prior.weights)
+  dispersion <- switch(outcome$family$family,
+    binomial = , poisson = 1,
+    gaussian = deviance(outcome) / size,
+    sum(residuals(outcome, "pearson")^2) / (size - outcome$rank)
+  )
+  summary(outcome)$cov.unscaled * dispersion
 }
 
-selection_model <- function(data, family) {
+selection_model <- function(data) {
   seen <- !is.na(data$y)
-  x <- as.matrix(data[design_names(data)])
-  s <- as.matrix(data[design_names(data, "s")])
+  x <- data$x
+  s <- data$s
   y <- data$y[seen]
-  outcome <- fit_model(data[seen, ], family)
+  family <- data$family$family
+  outcome <- glm(y ~ 0 + x[seen, , drop = FALSE], data$family, weights = data$w[seen], offset = data$offset[seen], method = to_convergence)
   absence <- suppressWarnings(glm.fit(s, !seen, data$w, family = binomial(), control = glm.control(1e-12, 100)))
   beta <- seq_len(ncol(x))
   alpha <- ncol(x) + seq_len(ncol(s))
   centre <- if (family == "binomial") 0 else mean(y)
-  inverse_link <- glm_family(family)$linkinv
+  inverse_link <- data$family$linkinv
 
   log_likelihood <- function(theta, gamma) {
     mu <- inverse_link(drop(x %*% theta[beta]) + data$offset)
@@ -66,7 +95,7 @@ selection_model <- function(data, family) {
     }
     theta[beta]
   }
-  list(maximise = maximise, under_mar = coef(outcome))
+  list(maximise = maximise, outcome = outcome, covariance = isni_covariance(outcome, data$sampling))
 }
 
 log_density <- function(family, y, mu, phi) {
@@ -74,8 +103,8 @@ log_density <- function(family, y, mu, phi) {
     binomial = y * log(mu) + (1 - y) * log1p(-mu),
     poisson = y * log(mu) - mu - lgamma(y + 1),
     gaussian = dnorm(y, mu, sqrt(phi), log = TRUE),
-    gamma = dgamma(y, 1 / phi, scale = mu * phi, log = TRUE),
-    inverse_gaussian = -(log(2 * pi * phi * y^3) + (y - mu)^2 / (phi * mu^2 * y)) / 2
+    Gamma = dgamma(y, 1 / phi, scale = mu * phi, log = TRUE),
+    inverse.gaussian = -(log(2 * pi * phi * y^3) + (y - mu)^2 / (phi * mu^2 * y)) / 2
   )
 }
 
@@ -86,9 +115,9 @@ outcome_grid <- function(family, mu, phi) {
     binomial = outer(0 * mu, 0:1, `+`),
     poisson = outer(qpois(1e-13, mu), 0:(30 + 16 * sqrt(max(mu))), `+`),
     gaussian = outer(mu, sqrt(phi) * seq(-7.2, 7.2, by = 0.4), `+`),
-    gamma = positive(phi * mu^2),
-    inverse_gaussian = positive(phi * mu^3)
+    Gamma = positive(phi * mu^2),
+    inverse.gaussian = positive(phi * mu^3)
   )
-  weight <- exp(log_density(family, y, mu, phi)) * if (family %in% c("gamma", "inverse_gaussian")) y else 1
+  weight <- exp(log_density(family, y, mu, phi)) * if (family %in% c("Gamma", "inverse.gaussian")) y else 1
   list(y = y, weight = weight / rowSums(weight))
 }

@@ -1,13 +1,9 @@
-# Fit checks and validation. Needs common.R.
+# Fit checks and validation.
 
-# The first data set's fit checks, from R's own influence functions.
-check_fit_checks <- function(data, family) {
-  fit <- fit_model(data, family)
-  if (family == "cox") {
-    return(list(
-      concordance = survival::concordance(fit)$concordance,
-      largest_residual = max(abs(residuals(fit, "deviance")))
-    ))
+# From R's own influence functions.
+fit_checks <- function(fit) {
+  if (inherits(fit, "coxph")) {
+    return(list(concordance = survival::concordance(fit)$concordance, largest_residual = max(abs(residuals(fit, "deviance")))))
   }
   c(
     list(
@@ -15,7 +11,7 @@ check_fit_checks <- function(data, family) {
       largest_leverage = max(hatvalues(fit)),
       largest_cooks_distance = max(cooks.distance(fit), na.rm = TRUE)
     ),
-    if (family == "binomial") discrimination(predict(fit), data$y)
+    if (fit$family$family == "binomial") discrimination(predict(fit), fit$y)
   )
 }
 
@@ -23,19 +19,26 @@ discrimination <- function(eta, y) {
   list(auc = survival::concordance(y ~ round(eta, 10))$concordance, brier = mean((y - plogis(eta))^2))
 }
 
-# x1 is a linear predictor made elsewhere. Figures are averaged over the imputations.
-check_external <- function(data, family) {
-  found <- each_imputation(data, function(one) {
-    slope <- list(calibration_slope = tail(coef(fit_model(one, family, "x1", TRUE)), 1))
-    unlist(c(lapply(slope, unname), if (family == "binomial") discrimination(one$x1 + one$offset, one$y)))
+# The pooled coefficients applied to other data sets, with the figures averaged over those.
+# `family` is a glm's, or NULL for a Cox model.
+external_performance <- function(found, formula, family, like, sets) {
+  coefficients <- colMeans(stacked(found, function(one) one$estimate))
+  each <- lapply(sets, function(set) {
+    set$.eta <- drop(matching(design_of(formula, set, like), found[[1]]) %*% coefficients)
+    set$.offset <- offset_of(formula, set)
+    recalibration <- as.formula(call("~", formula[[2]], quote(.eta + offset(.offset))))
+    set <- usable_rows(recalibration, set)
+    fit <- if (is.null(family)) coxph(recalibration, set, eps = 1e-11) else glm(recalibration, family, set, method = to_convergence)
+    binary <- identical(fit$family$family, "binomial")
+    unlist(c(list(calibration_slope = coef(fit)[[".eta"]]), if (binary) discrimination(set$.eta + set$.offset, fit$y)))
   })
-  as.list(Reduce(`+`, found) / length(found))
+  as.list(Reduce(`+`, each) / length(each))
 }
 
-# Optimism of a logistic model with nothing missing and nothing selected. x1 is the intercept.
-check_optimism <- function(data, resamples, seed) {
-  set.seed(seed)
-  fit <- rms::lrm(reformulate(design_names(data)[-1], "y"), standardise(data)$data, x = TRUE, y = TRUE)
-  optimism <- rms::validate(fit, B = resamples)[, "optimism"]
+# Optimism of a logistic model with nothing missing and nothing selected.
+optimism_by_rms <- function(formula, data, resamples) {
+  x <- standardised(independent_columns(model.matrix(formula, data)))$x[, -1]
+  y <- outcome_of(formula, data)
+  optimism <- rms::validate(rms::lrm(y ~ x, x = TRUE, y = TRUE), B = resamples)[, "optimism"]
   list(optimism = unname(c(optimism["Dxy"] / 2, optimism[c("B", "Slope")])))
 }

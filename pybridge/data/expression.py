@@ -57,7 +57,7 @@ class Expression:
     def __init__(self, tree: Node, table: Table, *, in_formula: bool = True) -> None:
         """In a formula %in% is FALSE for a missing value, as in R; elsewhere it is missing."""
         self.label = written(tree)
-        self.tree = _spelt_out(tree)
+        self.tree = spelt_out(tree)
         self.columns = names_in(tree)
         self.functions = {part.function for part in walk(tree) if isinstance(part, Call)}
         self.is_column = isinstance(tree, Name)
@@ -149,6 +149,8 @@ class Expression:
                 return Logical(np.nan_to_num(value.codes))
             return value
         options = {_in_python(key): self._evaluate(value, lookup) for key, value in node.keywords}
+        if node.function == "offset":
+            raise DataError("offset() is a term of its own, and cannot be inside another.")
         value = _CALLABLE[node.function](*arguments, **options)
         if node.function in FUNCTIONS:
             return value
@@ -186,12 +188,12 @@ def _in_r(parameter: str) -> str:
     return parameter.replace("_", ".").replace("boundary", "Boundary")
 
 
-def _spelt_out(node: Node) -> Node:
+def spelt_out(node: Node) -> Node:
     """With only listed functions, and their arguments under R's full names."""
     if not isinstance(node, Call):
         return node
-    node = node.with_parts(_spelt_out)
-    if node.function in OPERATIONS:
+    node = node.with_parts(spelt_out)
+    if node.function in OPERATIONS or (node.function == "offset" and not node.keywords):
         return node
     if node.function not in _CALLABLE:
         allowed = listed(sorted(_CALLABLE), quote="", most=99)

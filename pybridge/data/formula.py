@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from pybridge.data.algebra import Expansion
-from pybridge.data.expression import Expression
+from pybridge.data.expression import Expression, spelt_out
 from pybridge.data.syntax import (
     Call,
     Literal,
@@ -15,6 +15,7 @@ from pybridge.data.syntax import (
     Token,
     call,
     joined,
+    names_in,
     parse,
     tokenise,
     written,
@@ -128,6 +129,7 @@ def parse_formula(
         for name, definition in (definitions or {}).items():
             right = _substituted(right, name, call("I", parse(tokenise(definition, table.names))))
     expansion = Expansion(right)
+    table.columns(names_in(right))  # even one that is only taken away, which may be misspelt
     offsets = [node for node in expansion.variables if _is_offset(node)]
     if any(len(term) > 1 and node in term for term in expansion.terms for node in offsets):
         raise DataError("An offset cannot be part of an interaction.")
@@ -142,7 +144,7 @@ def parse_formula(
         terms=terms,
         intercept=expansion.intercept,
         offsets=tuple(_offset(node, table) for node in offsets),
-        typed=right,
+        typed=spelt_out(right),
     )
 
 

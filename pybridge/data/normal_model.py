@@ -28,12 +28,9 @@ class NormalModel:
     scale: Array
     apart: Array
     """Marks the pairs of terms that are never observed together."""
+    aliased: Array
+    """The positions, among the columns' terms, of those left out as following from others."""
     notices: tuple[Notice, ...]
-
-    def values(self) -> Array:
-        values = self.data.observed.copy()
-        values.reshape(-1)[self.data.holes] = np.nan
-        return values
 
 
 def fit_normal(
@@ -101,6 +98,7 @@ def fit_normal(
         centre,
         scale,
         apart,
+        np.flatnonzero(~free),
         distinct(notices),
     )
 

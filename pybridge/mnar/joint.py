@@ -148,7 +148,9 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
         components=data.variance_components(theta[terms : model.edges[2]]),
         notices=distinct(plain.notices, _unseen(panel, clusters)),
     )
-    return JointFit.of(fit, hazard=dropping, under_mar=plain, missing_model=missing, likelihood=model, theta=theta)
+    return JointFit.of(
+        fit, hazard=dropping, under_mar=plain, missing_model=missing, likelihood=model, theta=theta
+    )
 
 
 def _hazard_design(

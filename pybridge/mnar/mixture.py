@@ -116,12 +116,13 @@ def fit_mixture(
         components=stratified.components,
         notices=distinct(plain.notices, _borrowed(stratified, terms, labels)),
     )
-    return MixtureFit.of(
-        with_differences(average, arm, reference),
+    mixture = MixtureFit.of(
+        average,
         patterns=patterns[[*patterns.columns[-3:], *patterns.columns[:-3]]],
         under_mar=with_differences(plain, arm, reference),
         starts=starts,
     )
+    return with_differences(mixture, arm, reference)
 
 
 def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str], tuple[int, ...]]:

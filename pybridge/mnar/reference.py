@@ -178,14 +178,15 @@ class ReferenceImputer:
         fit = fit_regression(imputed, self.regression, self.model)
         fit = replace(fit, notices=distinct(self.panel.notices, fit.notices))
         reference = self.panel.table[self.arm].word(self.reference)
-        return ReferenceFit.of(
-            with_differences(fit, self.arm, reference),
+        referenced = ReferenceFit.of(
+            fit,
             method=method,
             reference=reference,
             seed=self.seed,
             imputations=imputed,
             imputer=self,
         )
+        return with_differences(referenced, self.arm, reference)
 
 
 def _design_under(sample: Sample, arm: str, value: float) -> Array:

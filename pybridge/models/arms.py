@@ -30,6 +30,8 @@ class Differences(Estimand):
     reference: float
     rows: tuple[tuple[float, int], ...]
     """For each difference, its arm and the position of its visit."""
+    per_unit: bool = False
+    """The arm is a number with one slope, so the other "arm" is the reference plus 1."""
 
 
 def arm_column(table: Table, arm: str) -> Column:
@@ -65,7 +67,7 @@ def arm_differences(fit: Fit, arm: str, reference: object = None) -> Fit:
                 contrasts[value, j] = change
     names = {value: f"{column.word(value)} vs {column.word(base)}" for value in column.support}
     notices = []
-    if _is_one_slope(column, base, contrasts):
+    if per_unit := _is_one_slope(column, base, contrasts):
         contrasts = {
             (base + 1, j): change / (value - base) for (value, j), change in contrasts.items()
         }
@@ -81,7 +83,7 @@ def arm_differences(fit: Fit, arm: str, reference: object = None) -> Fit:
         (matrix @ np.nan_to_num(fit.estimates)[..., None])[..., 0],
         matrix,
         ratio=fit.ratio,
-        estimand=Differences(arm, base, rows),
+        estimand=Differences(arm, base, rows, per_unit),
     )
     return replace(differences, notices=distinct(fit.notices, notices))
 

@@ -73,7 +73,9 @@ def fit(
     if kind:
         require_known(kind, ROBUST, "robust covariance")
     if regression.weights and robust is False:
-        regression = replace(regression, weight_kind=prior_kind(regression.family))
+        regression = replace(
+            regression, weight_kind=prior_kind(regression.family), kind_is_stated=True
+        )
     if regression.family == "cox" and kind not in (None, "HC0"):
         raise DataError('A Cox model has one kind of robust errors: "HC0", or True.')
     if (kind and regression.family not in TITLES) or (

@@ -42,6 +42,7 @@ class Regression:
     weights: Expression | None = None
     weight_kind: str | None = None
     """A key of `weights.KINDS`, for the user's own weights."""
+    kind_is_stated: bool = False
     event: float | None = None
     """The outcome's value that counts as 1, for a two-valued outcome."""
     notices: tuple[Notice, ...] = ()

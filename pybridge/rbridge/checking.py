@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybridge.errors import Notice, RError, counted, distinct
+from pybridge.errors import Notice, RError, counted, distinct, listed
 from pybridge.files import PathLike
 from pybridge.parallel import Progress, silent
-from pybridge.rbridge.jobs import MAX_CELLS, Job
+from pybridge.rbridge.jobs import MAX_CELLS, Job, Reply
 from pybridge.rbridge.pairing import jobs_for
 from pybridge.rbridge.reproduction import write_folder
 from pybridge.rbridge.session import TIMEOUT, Session
-from pybridge.results import Result
+from pybridge.rbridge.workspace import Workspace
+from pybridge.results import Result, wrapped
 
 VERDICTS = ("agree", "differ", "reference_fault", "not_run")
+_TOO_LARGE = "The data are too large for R to check in reasonable time."
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Row:
     difference: float = np.nan
     tolerance: float = np.nan
     note: str = ""
+    headline: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -39,6 +43,11 @@ class Check(Result):
     rows: tuple[Row, ...]
     versions: dict[str, str]
     jobs: tuple[Job, ...]
+    """Those that ran, or would with R."""
+    not_checked: tuple[str, ...]
+    """The parts of the result that no check covers, and the checks that did not run."""
+    headline_checked: bool
+    """Whether all the figures that the result exists to give were compared."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -49,22 +58,38 @@ class Check(Result):
         """Something was compared, and nothing differs."""
         return not self.counts["differ"] and self.counts["not_run"] < len(self.rows)
 
+    @property
+    def agrees(self) -> bool:
+        """Nothing differs, and the headline was compared."""
+        return self.ok and self.headline_checked
+
     def heading(self) -> str:
         counts = self.counts
         compared = len(self.rows) - counts["not_run"]
         if not compared:
             return "The check against R could not run."
-        verdict = (
-            "R agrees on "
-            f"{'all ' * (counts['agree'] == compared)}{counted(counts['agree'], 'figure')}"
-        )
         if counts["differ"]:
             verdict = f"R DISAGREES on {counts['differ']:,} of {counted(compared, 'figure')}"
-        extras = [f"{counts['reference_fault']:,} differ through a known fault in R"] * bool(
-            counts["reference_fault"]
-        )
-        extras += [f"{counted(counts['not_run'], 'check')} did not run"] * bool(counts["not_run"])
-        return "; ".join([verdict, *extras]) + "."
+        elif not self.headline_checked:
+            verdict = (
+                f"R did not check the whole headline; of the {counted(compared, 'figure')} "
+                f"compared, {counts['agree']:,} match"
+            )
+        elif counts["agree"] == compared:
+            verdict = (
+                f"R agrees on all {counted(compared, 'figure')} compared, the headline among them"
+            )
+        else:
+            verdict = f"R agrees on {counted(counts['agree'], 'figure')}, the headline among them"
+        if counts["reference_fault"]:
+            verdict += f"; {counts['reference_fault']:,} differ through a known fault in R"
+        return f"{verdict}."
+
+    def omissions(self) -> str:
+        return f"Not checked: {'; '.join(self.not_checked)}." if self.not_checked else ""
+
+    def text(self) -> str:
+        return "\n\n".join(filter(None, [super().text(), wrapped(self.omissions(), "  ")]))
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(map(asdict, self.rows), columns=[field.name for field in fields(Row)])
@@ -72,117 +97,155 @@ class Check(Result):
     def shown(self) -> pd.DataFrame:
         """A line for each check, with its worst verdict."""
         severity = ("differ", "reference_fault", "not_run", "agree")
-        groups = self.tidy().groupby(["reference", "check"], sort=False)
+        groups = self.tidy().groupby(["reference", "check"], sort=False)["verdict"]
         lines = groups.agg(
-            figures=("r", "count"), verdict=("verdict", lambda v: min(v, key=severity.index))
+            figures=lambda verdicts: (verdicts != "not_run").sum(),
+            verdict=lambda verdicts: min(verdicts, key=severity.index),
         )
         return lines.reset_index()
 
     def summary(self) -> dict[str, Any]:
-        return {"ok": self.ok, **self.counts}
+        return {"ok": self.ok, "headline_checked": self.headline_checked, **self.counts}
 
     def details(self) -> dict[str, Any]:
-        return {"rows": self.rows, "versions": self.versions}
+        return {"rows": self.rows, "not_checked": self.not_checked, "versions": self.versions}
 
     def export(self, folder: PathLike) -> None:
         """Write a new folder with the data and a plain R script that reproduces the R column.
 
         The folder holds patient-level data, so treat it as you treat the data set.
         """
-        write_folder([job for job in self.jobs if not _why_not(job)], folder)
+        write_folder(self.jobs, folder)
 
 
 def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = silent) -> Check:
-    """Recompute a result in R, and compare. `timeout` is in seconds, for each call to R.
+    """Recompute a result in R, from the typed data and the model, and compare.
 
-    If R is absent, crashes or hangs, the checks affected get the verdict "not_run" and say why.
+    `timeout` is in seconds, for each check. If R is absent, crashes, hangs or does not converge,
+    the checks affected get the verdict "not_run" and say why.
     """
-    jobs = tuple(jobs_for(result))
+    planned = list(jobs_for(result))
+    jobs = _within_reach([job for job in planned if job.reference])
     rows: list[Row] = []
     versions: dict[str, str] = {}
+    runnable = [job for job in jobs if not job.why_not]
     try:
         with Session(timeout=timeout) as session:
             progress("Starting R", 0, len(jobs))
             versions = session.versions(dict.fromkeys(job.reference for job in jobs))
+            runnable, workspace = [], Workspace(session)
             for done, job in enumerate(jobs):
                 progress(f"Checking in R: {job.reference}, {job.title}", done, len(jobs))
-                rows += _run(job, session, versions, rows)
+                found = _run(job, workspace, versions, rows)
+                runnable += [job] if workspace.ran is job else []
+                rows += found
     except RError as error:
         rows = [_not_run(job, str(error)) for job in jobs]
-    notices = distinct(Notice(row.note) for row in rows if row.note)
-    return Check(rows=tuple(rows), versions=versions, jobs=jobs, notices=notices, **result.origin)
-
-
-def _why_not(job: Job) -> str:
-    return job.why_not or (
-        "The data are too large for R to check in reasonable time." if job.cells > MAX_CELLS else ""
+    unrun = [row for row in rows if row.verdict == "not_run"]
+    uncovered = [job for job in planned if not job.reference]
+    missed = any(row.headline for row in unrun) or any(job.headline for job in uncovered)
+    compared = {row.check for row in rows if row.verdict != "not_run"}
+    conventions = (text for job in jobs if job.title in compared for text in job.conventions)
+    return Check(
+        rows=tuple(rows),
+        versions=versions,
+        jobs=tuple(runnable),
+        not_checked=tuple(
+            dict.fromkeys([*(r.check for r in unrun), *(j.title for j in uncovered)])
+        ),
+        headline_checked=any(row.headline for row in rows) and not missed,
+        notices=distinct(map(Notice, [*(row.note for row in rows if row.note), *conventions])),
+        **result.origin,
     )
 
 
+def _within_reach(jobs: list[Job]) -> list[Job]:
+    """With the reason on each job that is too large, or that continues one which cannot run."""
+    found: list[Job] = []
+    earlier = ""
+    for job in jobs:
+        large = job.cost * max((data.cells for data in job.data), default=0) > MAX_CELLS
+        why_not = job.why_not or (_TOO_LARGE if large else "") or (earlier if job.continues else "")
+        earlier = earlier if job.continues else why_not
+        found.append(replace(job, why_not=why_not))
+    return found
+
+
 def _not_run(job: Job, reason: str) -> Row:
-    return Row(job.reference, job.title, job.title, "not_run", note=reason)
+    return Row(job.reference, job.title, job.title, "not_run", note=reason, headline=job.headline)
 
 
-def _run(job: Job, session: Session, versions: dict[str, str], earlier: list[Row]) -> list[Row]:
-    if reason := _why_not(job):
-        return [_not_run(job, f"{job.title} was not checked. {reason}")]
+def _not_installed(package: str) -> str:
+    return (
+        f"The R package {package} is not installed. Get it with `pybridge r install`, or in your "
+        f'own R with install.packages("{package}").'
+    )
+
+
+def _run(job: Job, workspace: Workspace, versions: dict[str, str], earlier: list[Row]) -> list[Row]:
+    if job.why_not:
+        return [_not_run(job, f"{job.title} was not checked. {job.why_not}")]
     if not versions[job.reference]:
-        return [
-            _not_run(
-                job,
-                f"The R package {job.reference} is not installed. Get it with `pybridge r "
-                f'install`, or in your own R with install.packages("{job.reference}").',
-            )
-        ]
+        workspace.skip(job)
+        return [_not_run(job, _not_installed(job.reference))]
     try:
-        reply = session.call(job.script, job.function, job.arguments())
+        reply = workspace.run(job)
     except RError as error:
-        cause = "" if job.without_fault or job.vouched_by else job.fault
-        return [_not_run(job, f"{job.title} was not checked. {error} {cause}".strip())]
-    rows = list(_compare(job, reply, ""))
-    if job.fault and not _all_agree(rows) and _fault_explains(job, session, earlier):
-        return list(_compare(job, reply, job.fault))
-    return rows
+        if absent := re.search(r"there is no package called .(\w+)", str(error)):
+            return [_not_run(job, _not_installed(absent[1]))]
+        return [_not_run(job, f"{job.title} was not checked. {error}")]
+    rows = list(_compare(job, reply))
+    if _all_agree(rows) or not job.fault:
+        return rows
+    if not (job.without_fault or job.vouched_by):
+        reason = f"{job.title} was not checked. {job.fault} No second figure from R can settle it."
+        return [_not_run(job, reason)]
+    if not _fault_explains(job, workspace, earlier):
+        return rows
+    excused = {"verdict": "reference_fault", "note": job.fault}
+    return [replace(row, **excused) if row.verdict == "differ" else row for row in rows]  # type: ignore[arg-type]
 
 
 def _all_agree(rows: Iterable[Row]) -> bool:
     return {row.verdict for row in rows} == {"agree"}
 
 
-def _fault_explains(job: Job, session: Session, earlier: list[Row]) -> bool:
+def _fault_explains(job: Job, workspace: Workspace, earlier: list[Row]) -> bool:
+    """A second, independent figure from R must agree with ours."""
     if job.without_fault is None:
-        return not job.vouched_by or _all_agree(
-            row for row in earlier if row.check == job.vouched_by
-        )
+        return _all_agree(row for row in earlier if row.check == job.vouched_by)
     try:
-        reply = session.call(job.script, job.function, {**job.arguments(), **job.without_fault})
+        return _all_agree(_compare(job, workspace.evaluate(job.without_fault)))
     except RError:
         return False
-    return _all_agree(_compare(job, reply, ""))
 
 
-def _compare(job: Job, reply: dict[str, Any], fault: str) -> Iterator[Row]:
+def _compare(job: Job, reply: Reply) -> Iterator[Row]:
     for expected in job.expected:
         theirs = np.array(reply[expected.key], float)
-        if theirs.shape != expected.native.shape:
+        aligned = theirs.shape == expected.native.shape
+        if not aligned:
             theirs = np.full(expected.native.shape, np.nan)
-        tolerance = (
-            expected.tolerance(reply) if callable(expected.tolerance) else expected.tolerance
-        )
+        tolerance = expected.tolerance(reply)
         for j in expected.positions():
             native, r, limit = float(expected.native[j]), float(theirs[j]), float(tolerance[j])
+            both_absent = expected.may_be_absent and aligned and np.isnan([native, r]).all()
             gap = 0.0 if native == r else native - r
-            excused = fault and (np.isinf(job.fault_size) or abs(gap) <= job.fault_size * limit)
-            verdict = "agree" if abs(gap) <= limit else "reference_fault" if excused else "differ"
-            note = fault if verdict == "reference_fault" else ""
+            agrees = both_absent or gap == 0 or abs(gap) <= limit
+            note = ""
+            if expected.key == "count" and not agrees and "terms" in reply:
+                note = f"{job.title}: R's are {listed(reply['terms'], quote='', most=30)}."
+            quantity = f"{job.title}: {expected.labels[j]}"
+            verdict = "agree" if agrees else "differ"
             yield Row(
                 job.reference,
                 job.title,
-                f"{job.title}: {expected.labels[j]}",
+                quantity,
                 verdict,
                 native,
                 r,
                 gap,
                 limit,
                 note,
+                job.headline,
             )

@@ -1,161 +1,70 @@
-"""The R checks of fitted and pooled models."""
+"""The R checks of fitted and pooled models.
+
+The first job of a fit leaves `found`, R's estimates from each data set, and `sets`, those data.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
+import pandas as pd
 
-from pybridge.models.regression import DELEGATED
+from pybridge.imputation.imputations import Imputations
 from pybridge.models.result import Fit
-from pybridge.numerics.linalg import Array
-from pybridge.rbridge.jobs import Expected, Job, expect, model_cells, model_frame, safe_frame
-
-_PACKAGES = {
-    "cox": "survival",
-    "negative_binomial": "MASS",
-    "ordinal": "MASS",
-    "multinomial": "nnet",
-}
-_FUNCTIONS = {
-    "cox": "coxph",
-    "negative_binomial": "glm.nb",
-    "ordinal": "polr",
-    "multinomial": "multinom",
-}
+from pybridge.rbridge.code import Code, Data, block, call, r
+from pybridge.rbridge.figures import estimable, inference
+from pybridge.rbridge.jobs import Expected, Job, expect
+from pybridge.rbridge.model_code import Model
 
 
-def fit_jobs(fit: Fit) -> Iterator[Job]:
-    sample, family = fit.sample, fit.family or ""
-    if not fit.terms:
-        return
-    estimable = ~np.isnan(np.diagonal(fit.covariances.sum(axis=0)))
-    by_numbers = sample is None or fit.firth or fit.robust or family in DELEGATED
-    if fit.pooled and by_numbers:
-        yield pool_numbers(fit, estimable)
+def figures_of(fit: Fit, kind: str) -> list[Expected]:
+    return [expect("n", ["rows"], fit.n or 0, "exact"), *inference(fit, kind)]
+
+
+def model_job(fit: Fit, made: Code | None = None) -> Job:
+    """With `made`, R fits the data that this code makes, and not the fit's own."""
+    sample = fit.sample
     if sample is None:
-        if not fit.pooled:
-            yield Job("stats", fit.title, why_not="Check the fit that this was derived from.")
-        return
-    columns = estimable if family not in DELEGATED else _estimable_columns(fit)
-    job = Job(
-        _PACKAGES.get(family, "stats"),
-        _FUNCTIONS.get(family, "glm"),
-        arguments=lambda: {"data": model_frame(sample, columns), "family": family},
-        cells=model_cells(sample),
-    )
-    if family in DELEGATED:
-        yield replace(
-            job,
-            script="other_families",
-            function="check_other_family",
-            expected=inference(fit, estimable, "optimiser")[:1],
-        )
-    elif fit.firth:
-        yield replace(
-            job,
-            reference="logistf",
-            title="Firth's penalty",
-            script="firth",
-            function="check_firth",
-            arguments=lambda: {"data": model_frame(sample, columns)},
-            expected=inference(fit, estimable, "optimiser")[:1],
-            why_not="" if family == "binomial" else "logistf fits logistic models only.",
-        )
-    elif not fit.pooled:
-        yield replace(
-            job,
-            script="glm",
-            function="check_glm",
-            arguments=lambda: job.arguments() | {"robust": fit.robust or "none"},
-            expected=inference(fit, estimable, "glm")[:2],
-        )
+        return _numbers_job(fit)
+    model = Model.of(fit)
+    package, title = model.names
+    notes: tuple[str, ...] = ()
+    if isinstance(sample.source, Imputations):
+        prepared, notes = model.prepared(sample)
+        sets = r("sets <- lapply(@sets, prepared)", sets=model.data(sample.source))
+        setup = block(model.definitions(), prepared, sets)
+    elif made:
+        setup = block(made, model.definitions(r("made")), r("sets <- list(made)"))
     else:
-        pooled = replace(job, reference="mice", title="pool", script="pool", function="check_pool")
-        yield replace(pooled, expected=inference(fit, estimable, "pool")[: 1 if fit.robust else 4])
-        if not fit.robust:
-            yield from _d1(fit, estimable, pooled)
-
-
-def inference(fit: Fit, estimable: Array, kind: str) -> list[Expected]:
-    both, terms = fit.combined, np.array(fit.terms)[estimable]
-    # Where the imputations do not differ we give the complete-data df, and mice does not.
-    varies = both.riv[estimable] > 0
-    return [
-        expect(
-            "estimate",
-            [f"estimate of {t}" for t in terms],
-            both.estimate[estimable],
-            kind,
-            both.std_error[estimable],
-        ),
-        expect("std_error", [f"SE of {t}" for t in terms], both.std_error[estimable], kind),
-        expect("df", [f"df of {t}" for t in terms], both.df[estimable], kind, where=varies),
-        expect("fmi", [f"fmi of {t}" for t in terms], both.fmi[estimable], kind, 1.0, varies),
-    ]
-
-
-def pool_numbers(fit: Fit, estimable: Array) -> Job:
-    variances = np.diagonal(fit.covariances, axis1=1, axis2=2)
-    arguments = {
-        "data": safe_frame("x", fit.estimates.T[estimable]).join(
-            safe_frame("v", variances.T[estimable])
-        ),
-        "complete_df": np.broadcast_to(fit.complete_df, len(fit.terms))[estimable],
-    }
+        setup = block(model.definitions(), r("sets <- list(@data)", data=model.data(sample.table)))
+    by_mice = fit.pooled and not fit.robust and package in ("stats", "survival")
+    if fit.pooled:
+        package, title = ("mice", "pool") if by_mice else (package, f"{title}, pooled")
     return Job(
-        "mice",
-        "pool.scalar",
-        "pool",
-        "check_pool_numbers",
-        lambda: arguments,
-        inference(fit, estimable, "pool"),
+        package,
+        title,
+        block(setup, r("found <- lapply(sets, analyse)")),
+        r("pooled_by_mice(found)" if by_mice else "combined(found)"),
+        figures_of(fit, model.kind),
+        cost=model.cost,
+        why_not=model.why_not,
+        conventions=(*model.conventions, *notes),
     )
 
 
-def _d1(fit: Fit, estimable: Array, pooled: Job) -> Iterator[Job]:
-    term, tests = np.zeros(len(fit.terms)), {}
-    for label, span in fit.groups.items():
-        if estimable[span].any() and estimable[span].sum() < estimable.sum():
-            test = fit.wald(fit.positions([label]))
-            if test.riv > 0 and test.k * (fit.m - 1) > 4:
-                tests[label] = test
-                term[span] = len(tests)
-    if tests:
-        size = float(np.min(fit.complete_df))
-        # Reiter's df needs a large enough complete-data df, which mice does not check.
-        usable = [
-            size * (size + 1) / (size + 3)
-            > 4 * (1 + t.riv * t.k * (fit.m - 1) / (t.k * (fit.m - 1) - 2))
-            for t in tests.values()
-        ]
-        yield replace(
-            pooled,
-            title="D1",
-            script="d1",
-            function="check_d1",
-            arguments=lambda: pooled.arguments() | {"term": term[estimable]},
-            expected=[
-                expect(
-                    "statistic",
-                    [f"F of {label}" for label in tests],
-                    [t.statistic for t in tests.values()],
-                    "pool",
-                    1.0,
-                ),
-                expect(
-                    "df",
-                    [f"df of {label}" for label in tests],
-                    [t.df for t in tests.values()],
-                    "pool",
-                    where=usable,
-                ),
-            ],
-        )
+def _numbers_job(fit: Fit) -> Job:
+    """Estimates from elsewhere: R can only pool them."""
+    known = np.flatnonzero(estimable(fit))
+    covariances = fit.covariances[:, known[:, None], known].reshape(-1, len(known))
+    numbers = pd.DataFrame(covariances).add_prefix("covariance")
+    numbers.insert(0, "estimate", fit.estimates[:, known].ravel())
+    numbers.insert(0, "imputation", np.repeat(np.arange(fit.m) + 1.0, len(known)))
+    found = call("estimates_from", Data(numbers, tuple(numbers)), df=float(np.min(fit.complete_df)))
+    setup = r("found <- @found", found=found)
+    return Job("mice", "pool.scalar", setup, r("combined(found)"), inference(fit, "pool"))
 
 
-def _estimable_columns(fit: Fit) -> Array:
-    assert fit.sample is not None
-    known, width = ~np.isnan(fit.estimates[0]), len(fit.sample.design.names)
-    return np.append(True, known[: width - 1]) if fit.family == "ordinal" else known[:width]
+def kind_of(fit: Fit) -> str:
+    """The entry in the table of tolerances for a fit, or for the one that it comes from."""
+    if fit.sample is not None:
+        return Model.of(fit).kind
+    return kind_of(fit.basis) if fit.basis else "pool"

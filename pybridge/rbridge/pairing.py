@@ -1,13 +1,10 @@
-"""Which R checks go with which result."""
+"""Which R checks go with which result, and which of them are its headline."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
-
-import numpy as np
 
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
@@ -18,14 +15,25 @@ from pybridge.mnar.mixture import MixtureFit
 from pybridge.mnar.reference import ReferenceFit
 from pybridge.mnar.selection import SelectionModel
 from pybridge.models.checks import FitChecks
+from pybridge.models.joint_tests import Test
 from pybridge.models.result import Fit
+from pybridge.rbridge.code import Code, block, r
+from pybridge.rbridge.delta_jobs import delta_jobs
+from pybridge.rbridge.dropout_jobs import joint_job, mixture_job, reference_jobs, weighted_job
+from pybridge.rbridge.estimand_jobs import derived_job, term_tests_jobs, test_job
 from pybridge.rbridge.imputation_jobs import imputation_jobs
-from pybridge.rbridge.jobs import Job, expect, safe_frame, within
-from pybridge.rbridge.longitudinal_jobs import longitudinal_isni_jobs, repeated_jobs, weighted_jobs
-from pybridge.rbridge.mnar_jobs import delta_jobs, joint_jobs, reference_jobs, selection_jobs
-from pybridge.rbridge.model_jobs import fit_jobs
-from pybridge.rbridge.screen_jobs import em_jobs, isni_jobs, mcar_jobs, pattern_jobs
-from pybridge.rbridge.validation_jobs import external_jobs, fit_check_jobs, optimism_jobs
+from pybridge.rbridge.isni_jobs import isni_jobs, longitudinal_isni_jobs, selection_jobs
+from pybridge.rbridge.jobs import Job, aside, not_covered, within
+from pybridge.rbridge.model_jobs import model_job
+from pybridge.rbridge.screen_jobs import (
+    dropout_jobs,
+    em_jobs,
+    mcar_jobs,
+    mechanism_jobs,
+    pattern_jobs,
+)
+from pybridge.rbridge.study_jobs import data_of, stage_one_job
+from pybridge.rbridge.validation_jobs import external_job, fit_checks_job, optimism_jobs
 from pybridge.results import Result
 from pybridge.screens.little import McarTest
 from pybridge.screens.local_sensitivity import Isni
@@ -37,6 +45,7 @@ from pybridge.study.comparison import Comparison
 from pybridge.study.external import ExternalValidation
 from pybridge.study.operating import Simulation
 from pybridge.study.result import Study
+from pybridge.study.selection import Stage
 from pybridge.weighting.weighted_fit import WeightedFit
 
 
@@ -44,139 +53,155 @@ from pybridge.weighting.weighted_fit import WeightedFit
 def jobs_for(result: object) -> Iterator[Job]:
     if not isinstance(result, Result):
         raise DataError(f"check_r takes a result of pybridge, not a {type(result).__name__}.")
-    yield Job("stats", type(result).__name__, why_not="Check the fit or study that this came from.")
+    yield Job("stats", type(result).__name__, why_not="Check the study that this came from.")
 
 
-jobs_for.register(WeightedFit, weighted_jobs)
 jobs_for.register(LongitudinalIsni, longitudinal_isni_jobs)
 jobs_for.register(Patterns, pattern_jobs)
+jobs_for.register(Dropout, dropout_jobs)
+jobs_for.register(Mechanism, mechanism_jobs)
 jobs_for.register(McarTest, mcar_jobs)
 jobs_for.register(NormalEstimates, em_jobs)
 jobs_for.register(Isni, isni_jobs)
 jobs_for.register(Imputations, imputation_jobs)
-jobs_for.register(FitChecks, fit_check_jobs)
-jobs_for.register(ExternalValidation, external_jobs)
 jobs_for.register(SelectionModel, selection_jobs)
-jobs_for.register(ReferenceFit, reference_jobs)
-jobs_for.register(JointFit, joint_jobs)
-jobs_for.register(MixtureFit, lambda fit: within("By pattern", repeated_jobs(fit.stratified)))
+
+
+def _estimation(fit: Fit, made: Code | None = None, *, last: bool = False) -> Iterator[Job]:
+    """The jobs after which R holds its own version of this fit, in `found` or `derived`."""
+    if fit.basis is not None:
+        yield from aside(_estimation(fit.basis))
+        yield _following(fit.basis, derived_job(fit, needed_later=not last))
+    elif isinstance(fit, WeightedFit):
+        yield weighted_job(fit)
+    elif isinstance(fit, MixtureFit):
+        yield mixture_job(fit)
+    elif isinstance(fit, JointFit):
+        yield joint_job(fit)
+    else:
+        yield model_job(fit, made)
+
+
+def _following(fit: Fit, job: Job) -> Job:
+    """What is asked of differences or contrasts starts from those, not from their fit."""
+    return job if fit.basis is None else replace(job, setup=block(r("found <- derived"), job.setup))
+
+
+def _addition(part: Result) -> Job:
+    """It continues from the estimation of the fit that it was made from."""
+    if isinstance(part, Test):
+        return test_job(part)
+    if isinstance(part, FitChecks):
+        return fit_checks_job(part)
+    if isinstance(part, ExternalValidation):
+        return external_job(part)
+    assert isinstance(part, Fit)
+    return derived_job(part)
+
+
+def _with_additions(fit: Fit, made: Code | None = None) -> Iterator[Job]:
+    if not fit.terms:
+        return
+    yield from _estimation(fit, made, last=True)
+    yield from map(_addition, fit.additions)
+    if isinstance(fit, ReferenceFit):
+        yield from reference_jobs(fit)
 
 
 @jobs_for.register
 def _fit_jobs(fit: Fit) -> Iterator[Job]:
-    yield from repeated_jobs(fit) if fit.model else fit_jobs(fit)
-    for part in fit.additions:
-        if isinstance(part, FitChecks | ExternalValidation):
-            yield from jobs_for(part)
+    yield from _with_additions(fit)
+    model = fit
+    while model.basis is not None:
+        model = model.basis
+    if isinstance(model, ReferenceFit) and model is not fit:
+        yield from reference_jobs(model)
+    elif isinstance(model, MixtureFit | JointFit) and model is fit:
+        yield from within("Under MAR", _with_additions(model.under_mar), headline=False)
+    elif model.pooled and not isinstance(model, ReferenceFit):
+        yield not_covered("the imputations themselves, which R was given")
+
+
+@jobs_for.register(Test)
+@jobs_for.register(FitChecks)
+@jobs_for.register(ExternalValidation)
+def _part_jobs(part: Test | FitChecks | ExternalValidation) -> Iterator[Job]:
+    yield from aside(_estimation(part.fit))
+    yield _following(part.fit, _addition(part))
+
+
+@jobs_for.register
+def _stage_jobs(stage: Stage) -> Iterator[Job]:
+    yield from jobs_for(stage.fit)
+    yield not_covered("the selection, which is checked with the whole study")
 
 
 @jobs_for.register
 def _simulation_jobs(result: Simulation) -> Iterator[Job]:
-    """One replicate stands for them all."""
     for method, found in result.experiment.results(0).items():
         if not isinstance(found, str):
             fit = found if isinstance(found, Fit) else found.fit
-            yield from within(f"First replicate, {method}", jobs_for(fit))
+            yield from within(f"First replicate, {method}", _with_additions(fit), headline=False)
+    yield not_covered("the other replicates, and the rates over them all", headline=True)
 
 
 @jobs_for.register
 def _sensitivity_jobs(result: Sensitivity) -> Iterator[Job]:
-    yield from within("Under MAR", jobs_for(result.fit))
-    yield from delta_jobs(result)
+    yield from within("Under MAR", _with_additions(result.fit))
+    yield from aside(imputation_jobs(result.imputations, result.fit))
+    for curve in result.curves:
+        yield from delta_jobs(result, curve)
     for assumption, fit in result.alternatives:
-        yield from within(assumption, jobs_for(fit))
+        yield from within(assumption, _with_additions(fit), headline=isinstance(fit, ReferenceFit))
 
 
 @jobs_for.register
 def _study_jobs(study: Study) -> Iterator[Job]:
-    yield _stage_one(study)
-    yield from within("Complete cases", fit_jobs(study.stage_one.fit))
-    if study.mcar_test:
-        yield from mcar_jobs(study.mcar_test)
-    if study.isni:
-        yield from isni_jobs(study.isni)
-    if study.screens.isni_auxiliary:
-        yield from within("With auxiliaries", isni_jobs(study.screens.isni_auxiliary))
-    if study.stage_two and study.imputations:
+    yield stage_one_job(study)
+    for stage in filter(None, [study.stage_one, study.stage_two]):
+        yield from within(stage.title, _stage_of(study, stage), headline=stage is study.final)
+    if study.imputations and study.stage_two:
         fit = study.stage_two.fit
-        yield from within(study.stage_two.title, jobs_for(fit))
-        yield from imputation_jobs(study.imputations, fit if fit.pooled else None)
+        yield from aside(imputation_jobs(study.imputations, fit if fit.pooled else None))
+        yield not_covered("the order of selection in stage two")
+    if study.mcar_test:
+        yield from aside(mcar_jobs(study.mcar_test))
+    if study.isni:
+        yield from aside(isni_jobs(study.isni))
+    if study.screens.isni_auxiliary:
+        yield from within(
+            "With auxiliaries", isni_jobs(study.screens.isni_auxiliary), headline=False
+        )
     if study.sensitivity:
-        yield from delta_jobs(replace(study.sensitivity, curves=study.sensitivity.curves[:1]))
-    if study.final.selected:
-        yield from fit_check_jobs(study.checks)
+        first, *others = study.sensitivity.curves
+        yield from aside(delta_jobs(study.sensitivity, first))
+        yield from (not_covered(f"the delta adjustment of {curve.column}") for curve in others)
+    if study.screens.compared_stages:
+        yield not_covered("the comparison of complete cases with the imputed data")
+    if study.screened_out:
+        yield not_covered("the tests of screened-out candidates")
     yield from optimism_jobs(study)
-    if study.external:
-        yield from external_jobs(study.external)
+
+
+def _stage_of(study: Study, stage: Stage) -> Iterator[Job]:
+    fit = stage.fit
+    if not fit.terms:
+        return
+    yield from _estimation(fit)
+    if fit.pooled:
+        yield from term_tests_jobs(fit)
+    if stage is study.final and stage.selected:
+        yield from aside([fit_checks_job(study.checks)])
+    if stage is study.final and study.external:
+        yield from aside([external_job(study.external)])
 
 
 @jobs_for.register
 def _comparison_jobs(comparison: Comparison) -> Iterator[Job]:
-    for method, fit in comparison.fits.items():
-        yield from within(method, jobs_for(fit))
-
-
-@jobs_for.register
-def _mechanism_jobs(result: Mechanism) -> Iterator[Job]:
-    def arguments() -> dict[str, Any]:
-        data = safe_frame("x", np.concatenate(result.designs)).assign(y=result.observed * 1.0)
-        return {"data": data, "widths": [len(design) for design in result.designs]}
-
-    tests = result.tests
-    expected = [
-        expect(key, [f"{key} of {name}" for name in tests["depends_on"]], tests[key], "glm", 1.0)
-        for key in ("chi_square", "df")
-    ]
-    yield Job("stats", "glm of being observed", "mechanism", "check_mechanism", arguments, expected)
-
-
-@jobs_for.register
-def _dropout_jobs(result: Dropout) -> Iterator[Job]:
-    expected = [
-        expect("dropouts", ["dropouts"], result.dropouts, "exact"),
-        expect("with_gaps", ["subjects with gaps"], result.with_gaps, "exact"),
-    ]
-    yield Job(
-        "base",
-        "dropout",
-        "patterns",
-        "check_dropout",
-        lambda: {"data": safe_frame("v", result.observed.T)},
-        expected,
-    )
-
-
-def _stage_one(study: Study) -> Job:
-    question, stage, table = study.question, study.stage_one, study.table
-    names, limits = question.candidates, question.thresholds
-    y, _, time = question.base.response(table.observed)
-    others = {"y": y[0], "w": 1.0, "offset": 0.0} | ({} if time is None else {"time": time[0]})
-    entry = [stage.selected.index(name) + 1 if name in stage.selected else 0 for name in names]
-    return Job(
-        "stats",
-        "Stage-one selection",
-        "stage_one",
-        "check_stage_one",
-        lambda: {
-            "data": safe_frame("v", np.array([table[name].values for name in names])).assign(
-                **others
-            ),
-            "family": question.base.family,
-            "levels": [len(table[name].levels) for name in names],
-            "keep": [names.index(name) + 1 for name in question.keep],
-            "screen": limits.screen,
-            "collinearity": limits.collinearity,
-            "selection": limits.selection,
-        },
-        [
-            expect(
-                "screened",
-                [f"{name} passes the screens" for name in names],
-                [name in stage.screened for name in names],
-                "exact",
-            ),
-            expect("entry", [f"step at which {name} enters" for name in names], entry, "exact"),
-            expect("n", ["rows"], stage.n, "exact"),
-        ],
-        cells=25 * table.rows * len(names),  # R refits for every candidate at every step
-    )
+    for approach in comparison.approaches:
+        if fit := approach.fit:
+            jobs = _with_additions(fit, data_of(comparison, approach))
+            yield from within(approach.method, jobs)
+        if fit and fit.pooled and fit.sample:
+            own = imputation_jobs(fit.sample.imputations, fit)
+            yield from within(approach.method, own, headline=False)

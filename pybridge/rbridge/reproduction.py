@@ -2,87 +2,140 @@
 
 from __future__ import annotations
 
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from textwrap import indent, wrap
 
-import numpy as np
 import pandas as pd
 
 from pybridge.data.writing import write_table
-from pybridge.errors import PybridgeError
-from pybridge.files import PathLike, atomic, require_new_folder, shipped
+from pybridge.errors import PybridgeError, listed
+from pybridge.files import PathLike, atomic, require_new_folder
+from pybridge.rbridge.code import COMMA, Code, Data, Rendering, block, is_plain, merged, r
 from pybridge.rbridge.jobs import Job
+from pybridge.rbridge.workspace import helper_scripts
 
+_WIDTH = 100
+_DEFINITIONS = ("formula", "long", "analyse", "imputation_model", "prepared")
 _OPENING = """\
 # Reproduces the R column of a pybridge check. In this folder, run: Rscript check.R
 # quantities.csv names each figure and holds pybridge's value; results.csv gets R's beside it.
-# The data files use the column names that scripts/common.R describes.
-source("scripts/common.R")
-found <- list()
-"""
-_CLOSING = """
+# Functions that are not from R or a package are in scripts/."""
+_CLOSING = """\
 results <- read.csv("quantities.csv", encoding = "UTF-8")
-value <- function(job, key, position) c(found[[job]][[key]], NA)[position]
-results$r <- mapply(value, results$job, results$key, results$position, USE.NAMES = FALSE)
+value <- function(check, key, position) unname(c(answers[[check]][[key]], NA)[position])
+results$r <- mapply(value, results$check, results$key, results$position, USE.NAMES = FALSE)
 results <- results[c("reference", "quantity", "native", "r")]
 write.csv(results, "results.csv", row.names = FALSE, fileEncoding = "UTF-8")
-print(results, right = FALSE)
-"""
+print(results, right = FALSE)"""
 
 
 def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
     require_new_folder(folder)
     if not jobs:
         raise PybridgeError("This result has no check in R to reproduce.")
+    data = merged(part for job in jobs for part in job.data)
+    variables = {id(part.source): variable for variable, part in data.items()}
+    sections = []
+    for variable, part in data.items():
+        users = [
+            n for n, job in enumerate(jobs, 1) if any(d.source is part.source for d in job.data)
+        ]
+        comment = f"For check {listed(users, quote='', most=len(users))}."
+        sections.append(_section([comment], _reading(variable, part), variables, {}))
+    sections.append("answers <- list()")
+    defined: dict[str, str] = {}
+    for number, job in enumerate(jobs, 1):
+        answer = r("answers[[@number]] <- @answer", number=number, answer=job.answer)
+        comments = [f"{number}. {job.title} ({job.reference})", *job.conventions]
+        sections.append(_section(comments, block(job.setup, answer), variables, defined))
+    scripts = _needed("\n".join(sections))
+    sources = "\n".join(f'source("scripts/{path.name}")' for path in scripts)
     with atomic(folder) as scratch:
         (scratch / "scripts").mkdir(parents=True)
-        for script in {"common", *(job.script for job in jobs)}:
-            shutil.copyfile(
-                shipped("r_scripts") / f"{script}.R", scratch / "scripts" / f"{script}.R"
-            )
-        code, quantities = [_OPENING], []
-        for number, job in enumerate(jobs, 1):
-            arguments = (
-                f"    {name} = {_literal(value, scratch, number)}"
-                for name, value in job.arguments().items()
-            )
-            code += [
-                f"# {job.title}",
-                f'source("scripts/{job.script}.R")',
-                f'if (requireNamespace("{job.reference}", quietly = TRUE)) {{',
-                f"  found$job{number} <- {job.function}(",
-                ",\n".join(arguments),
-                "  )\n}\n",
-            ]
-            quantities += [
-                (
-                    f"job{number}",
-                    part.key,
-                    j + 1,
-                    job.reference,
-                    f"{job.title}: {part.labels[j]}",
-                    part.native[j],
-                )
-                for part in job.expected
-                for j in part.positions()
-            ]
-        columns = ["job", "key", "position", "reference", "quantity", "native"]
-        write_table(pd.DataFrame(quantities, columns=columns), scratch / "quantities.csv")
-        (scratch / "check.R").write_text("\n".join(code) + _CLOSING, encoding="utf-8")
+        for path in scripts:
+            shutil.copyfile(path, scratch / "scripts" / path.name)
+        for variable, part in data.items():
+            write_table(part.numbers(), scratch / f"{variable}.csv", missing="NA")
+        write_table(_quantities(jobs), scratch / "quantities.csv")
+        script = "\n\n".join([f"{_OPENING}\n{sources}", *sections, _CLOSING])
+        (scratch / "check.R").write_text(script + "\n", encoding="utf-8")
 
 
-def _literal(value: Any, folder: Path, number: int) -> str:
-    if isinstance(value, pd.DataFrame):
-        write_table(value, folder / f"data{number}.csv", missing="NA")
-        return f'read.csv("data{number}.csv", colClasses = "numeric")'
-    values = np.atleast_1d(value)
-    if values.dtype.kind == "U":
-        words = [f'"{word}"' for word in values]
-    else:
-        words = [
-            f"{item:.17g}".replace("nan", "NA").replace("inf", "Inf")
-            for item in values.astype(float)
-        ]
-    return words[0] if len(words) == 1 else f"c({', '.join(words)})"
+def _reading(variable: str, data: Data) -> Code:
+    options = 'colClasses = "numeric", blank.lines.skip = FALSE'
+    reading = f'{variable} <- read.csv("{variable}.csv", {options})'
+    if not all(map(is_plain, data.names)):
+        reading += f"\nnames({variable}) <- plain_name(@names)"
+    return block(r(reading, names=data.names), data.typing(variable))
+
+
+def _section(
+    comments: Sequence[str], code: Code, variables: dict[int, str], defined: dict[str, str]
+) -> str:
+    rendering = Rendering()
+    statements = re.split(r"\n(?=[^\s}])", rendering(code, variables))
+    text = "\n".join(one for one in statements if not _said_before(one, defined))
+    if rendering.odd:
+        names = rendering(r("@names", names=list(dict.fromkeys(rendering.odd))), variables)
+        text = f"plainly({{\n{indent(text, '  ')}\n}}, {names})"
+    return "\n".join([*_commented(comments), *map(_folded, text.split("\n"))])
+
+
+def _said_before(statement: str, defined: dict[str, str]) -> bool:
+    """Each job defines its model, which a script need not do again while it stays the same."""
+    name = statement.partition(" <- ")[0]
+    if name not in _DEFINITIONS:
+        return False
+    same = defined.get(name) == statement and not statement.endswith("made)")
+    defined[name] = statement
+    return same
+
+
+def _folded(line: str) -> str:
+    margin = " " * (len(line) - len(line.lstrip()) + 2)
+    first, *others = line.split(COMMA)
+    lines = [first]
+    for piece in others:
+        if len(lines[-1]) + len(piece) + 3 > _WIDTH:
+            lines[-1] += ","
+            lines.append(margin + piece)
+        else:
+            lines[-1] += f", {piece}"
+    return "\n".join(lines)
+
+
+def _commented(texts: Sequence[str]) -> Iterator[str]:
+    """A title may hold a column's name, so nothing in it may end the line."""
+    for text in texts:
+        printable = "".join(c if c.isprintable() else " " for c in text)
+        yield from (f"# {line}" for line in wrap(printable, _WIDTH - 2))
+
+
+def _needed(code: str) -> list[Path]:
+    """common.R, the scripts that define what this code calls, and those that they call in turn."""
+    texts = {path: path.read_text(encoding="utf-8") for path in helper_scripts()}
+    defined = {
+        path: set(re.findall(r"^(\w+) <- ", text, re.MULTILINE)) for path, text in texts.items()
+    }
+    found: set[Path] = set()
+    while True:
+        words = set(re.findall(r"\w+", code))
+        more = {p for p in texts if p.stem == "common" or defined[p] & words} - found
+        if not more:
+            return [path for path in texts if path in found]
+        found |= more
+        code = "\n".join(re.sub("#.*", "", texts[path]) for path in more)
+
+
+def _quantities(jobs: Sequence[Job]) -> pd.DataFrame:
+    rows = [
+        (number, part.key, j + 1, job.reference, f"{job.title}: {part.labels[j]}", part.native[j])
+        for number, job in enumerate(jobs, 1)
+        for part in job.expected
+        for j in part.positions()
+    ]
+    columns = ["check", "key", "position", "reference", "quantity", "native"]
+    return pd.DataFrame(rows, columns=columns)

@@ -31,6 +31,7 @@ class Attendance:
     at_risk: Array
     panel: Panel | None
     notices: tuple[Notice, ...]
+    columns: tuple[str, ...]
     needed: tuple[str, ...]
     stray: tuple[str, ...]
     """Those who lack one of these are set aside."""
@@ -64,6 +65,7 @@ class Attendance:
                 at_risk & kept,
                 None,
                 _set_aside(at_risk & ~kept, "row", stray),
+                (*regression.columns, *needed, *also),
                 tuple(needed),
                 tuple(stray),
             )
@@ -107,6 +109,7 @@ class Attendance:
             at_risk,
             panel,
             tuple(notices),
+            tuple(names),
             tuple(needed),
             tuple(stray),
             label,

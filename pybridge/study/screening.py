@@ -57,6 +57,10 @@ class Screens:
     isni_indirect: tuple[Isni, ...] = ()
     auxiliary: tuple[str, ...] = ()
 
+    @property
+    def compared_stages(self) -> bool:
+        return any(step.question == _AGREE for step in self.decision.steps)
+
 
 def run_screens(
     table: Table,
@@ -175,6 +179,7 @@ def run_screens(
 
 
 _INSENSITIVE = "Is the model insensitive to departures from MAR?"
+_AGREE = "Do the imputed data agree?"
 _INDEX = "largest standardized ISNI"
 
 
@@ -186,7 +191,7 @@ def _agreement_step(
     table: Table, imputed: Imputations, question: Question, model: list[str], one: Stage
 ) -> Step:
     """Little's test compares means alone, so it can miss a bias that the imputations show."""
-    step = partial(Step, 5, "Do the imputed data agree?", "p of the largest difference")
+    step = partial(Step, 5, _AGREE, "p of the largest difference")
     limit = question.thresholds.mcar
     try:
         complete = one.fit if one.selected else question.fit(table, model)
