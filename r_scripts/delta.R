@@ -102,3 +102,9 @@ along_deltas <- function(figures) {
   found <- sapply(parts, function(part) unlist(lapply(figures, `[[`, part)), simplify = FALSE)
   c(found, precision = max(sapply(figures, `[[`, "precision")))
 }
+
+# How far each imputation's estimates move from those at the first delta.
+moves_from_first <- function(fits) {
+  draws <- lapply(fits, stacked, function(one) one$estimate)
+  monte_carlo(asplit(do.call(cbind, lapply(draws[-1], `-`, draws[[1]])), 1))
+}

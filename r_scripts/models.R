@@ -47,7 +47,7 @@ estimates_of.glm <- function(fit, robust = if (has_sampling_weights(fit)) "HC0")
 }
 
 estimates_of.coxph <- function(fit) {
-  precision <- if (fit$iter[1] < 100) 0 else Inf
+  precision <- newton_distance(colSums(cbind(residuals(fit, "score", weighted = TRUE))), if (is.null(fit$naive.var)) fit$var else fit$naive.var)
   estimates(coef(fit), vcov(fit), fit$n, pooled_df = fit$nevent - sum(!is.na(coef(fit))), precision = precision, fit = fit)
 }
 

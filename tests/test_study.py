@@ -123,9 +123,9 @@ def test_a_survival_outcome(candidates, tmp_path):
     study = pb.analyze(data, "Surv(time, status)", candidates=candidates, m=5, seed=1, bootstrap=0)
     assert set(study.final.selected) & {"age", "bmi"} == (set() if candidates else {"age", "bmi"})
     page = pb.report(study, tmp_path / "report.html").read_text()
-    assert candidates or (
-        "ISNI is not applicable" in page and "Hazard ratio" in page and study.isni is None
-    )
+    assert study.isni is None
+    assert ("Hazard ratio" in page) == (candidates is None)
+    assert "weighted" not in page
 
 
 def test_the_demo_follows_the_papers_design():

@@ -16,7 +16,7 @@ from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.models.arms import arm_column, with_differences
 from pybridge.models.clustered import Clusters, Standardised
-from pybridge.models.fitting import fit_regression
+from pybridge.models.fitting import fit_regression, fit_sample
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import MMRM, Repeated, require_visits
 from pybridge.models.result import Fit
@@ -130,7 +130,9 @@ class ReferenceImputer:
         self.own = data.problem.x[0, self.kept]
         self.referred = _design_under(self.sample, arm, self.reference)[self.kept]
         self.y, random = data.problem.y[0], np.random.default_rng(self.seed)
-        self.beta, self.precision = _draw_parameters(data, m, random)
+        theta = data.normal.fit(reml=True)
+        self.beta, self.precision = _draw_parameters(data, theta, m, random)
+        self.estimated = _parameters(data, theta[None], np.zeros((1, len(data.x))))
         self.holes = Incomplete(self.y.reshape(self.panel.shape).T)
         self.noise = random.standard_normal((m, len(self.holes.holes)))
 
@@ -149,12 +151,23 @@ class ReferenceImputer:
         }
         return assumed[method]().reshape(len(own), -1)
 
+    def _completed(self, method: str, beta: Array, precision: Array, noise: Array) -> Array:
+        mean = beta @ self.design(method) + (0 if self.offset is None else self.offset)
+        residual = (self.y - mean).reshape(len(beta), *self.panel.shape).mT.copy()
+        self.holes.complete(residual, precision, noise)
+        return mean + residual.mT.reshape(len(beta), -1)
+
+    def conditional_mean_fit(self, method: str) -> Fit:
+        """The rule with no randomness. Its estimates are what imputing tends to; not its errors."""
+        values = self._completed(method, *self.estimated, 0 * self.noise[:1])[0]
+        table = self.panel.table.with_values({self.regression.formula.outcomes[0]: values})
+        fit = fit_sample(Sample.of(table, self.regression), self.model)
+        return with_differences(fit, self.arm, table[self.arm].word(self.reference))
+
     def impute(self, method: str) -> Imputations:
         long, formula, m = self.panel.table, self.regression.formula, len(self.beta)
-        mean = self.beta @ self.design(method) + (0 if self.offset is None else self.offset)
-        residual = (self.y - mean).reshape(m, *self.panel.shape).mT.copy()
-        self.holes.complete(residual, self.precision, self.noise)
-        outcome, values = formula.outcomes[0], mean + residual.mT.reshape(m, -1)
+        outcome = formula.outcomes[0]
+        values = self._completed(method, self.beta, self.precision, self.noise)
         step = ColumnPlan(outcome, METHODS[method].lower(), tuple(formula.predictors))
         return Imputations(
             table=long,
@@ -197,19 +210,23 @@ def _design_under(sample: Sample, arm: str, value: float) -> Array:
 
 
 def _draw_parameters(
-    data: Standardised, m: int, random: np.random.Generator
+    data: Standardised, theta: Array, m: int, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """Coefficients and the visits' precision matrix, in the data's units.
 
     REML is the covariance parameters' posterior, taken as normal; given them, β is exactly normal.
     """
-    normal = data.normal
-    theta = normal.fit(reml=True)
     root = data.uncertainty(theta, reml=True)
     drawn = theta + random.standard_normal((m, len(root))) @ root
+    return _parameters(data, drawn, random.standard_normal((m, len(data.x))))
+
+
+def _parameters(data: Standardised, thetas: Array, noise: Array) -> tuple[Array, Array]:
+    """At each θ, with β that many standard errors from its estimate."""
+    normal = data.normal
     betas = [
-        data.coefficients(mean + np.linalg.cholesky(spread) @ random.standard_normal(len(mean)))
-        for mean, spread in map(normal.coefficients, drawn)
+        data.coefficients(mean + np.linalg.cholesky(spread) @ z)
+        for (mean, spread), z in zip(map(normal.coefficients, thetas), noise, strict=True)
     ]
-    precision = np.linalg.inv(normal.structure.matrix(drawn)) / data.scale**2
+    precision = np.linalg.inv(normal.structure.matrix(thetas)) / data.scale**2
     return np.array(betas)[:, data.basis.kept], precision

@@ -40,15 +40,18 @@ class Tipping:
         side = int(np.nan_to_num(np.abs(roots), nan=np.inf).argmin())
         first, error = roots[side], np.nan
         if "mc_error" in rows and np.isfinite(first):
-            # An interval's end is noisy through its estimate, and through the variance between
-            # imputations; the tipping point moves by that noise over the end's slope.
-            noise = rows["mc_error"] * np.sqrt(1 + 1.92 * rows["riv"] / (1 + rows["riv"]))
+            noise = interval_noise(rows)  # The tipping point moves by that over the end's slope.
             slope = np.abs(np.gradient((low, high)[side], grid))
             error = np.interp(first, grid, noise) / max(np.interp(first, grid, slope), 1e-300)
         away = grid * first <= 0
         opposite = [nearest_root(grid[away], end[away]) for end in (low, high)]
         other = opposite[np.nan_to_num(np.abs(opposite), nan=np.inf).argmin()]
         return Tipping(term, significant, first, other, nearest_root(grid, estimate), float(error))
+
+
+def interval_noise(rows: pd.DataFrame) -> Array:
+    """The Monte Carlo error of an interval's end: of its estimate, and of the variance between."""
+    return (rows["mc_error"] * np.sqrt(1 + 1.92 * rows["riv"] / (1 + rows["riv"]))).to_numpy()
 
 
 def nearest_root(grid: Array, values: Array) -> float:

@@ -6,20 +6,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from pybridge.data.panel import visits_of
 from pybridge.data.syntax import Name
 from pybridge.mnar.adjustment import Sensitivity
 from pybridge.mnar.curves import Curve
 from pybridge.mnar.shifts import LogOddsShift
+from pybridge.mnar.tipping import interval_noise
 from pybridge.models.arms import Differences, with_contrasts
 from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
+from pybridge.numerics.tails import critical_t
 from pybridge.rbridge.code import NOTHING, Code, block, call, column, columns, r
 from pybridge.rbridge.estimand_jobs import arm_contrasts, value_in_r
 from pybridge.rbridge.figures import estimable, monte_carlo
 from pybridge.rbridge.jobs import Expected, Job, Reply, expect, precision
 from pybridge.rbridge.model_code import Model, one_sided
+from pybridge.rbridge.tolerances import FALSE_ALARM
+
+_ENDS = {"conf_low": "lower", "conf_high": "upper"}
 
 
 def delta_jobs(result: Sensitivity, curve: Curve) -> Iterator[Job]:
@@ -157,7 +163,8 @@ def _along(curve: Curve, axis: int) -> Array:
 
 
 def _place(curve: Curve, point: int) -> str:
-    return "delta " + " and ".join(f"{delta:.3g}" for delta in curve.points[point] if delta)
+    deltas = [f"{delta:.3g}" for delta in curve.points[point] if delta]
+    return f"delta {' and '.join(deltas) or 0}"
 
 
 def _figures(curve: Curve, points: list[int], terms: list[str], kind: str) -> list[Expected]:
@@ -213,37 +220,52 @@ def _shifted(job: Job, curve: Curve, axis: int, terms: list[str], kind: str) -> 
 
 
 def _redrawn(job: Job, curve: Curve, axis: int, terms: list[str], kind: str) -> Job:
-    """R's draws are its own, so each estimate's move from MAR is compared within Monte Carlo error.
+    """R's draws are its own, so all is compared within Monte Carlo error.
 
-    That is at both ends of the grid, and at the point nearest to each tipping point.
+    That is each estimate's move from MAR, at both ends of the grid and beside each tipping point;
+    and there also the end of the interval that crosses zero.
     """
     along = _along(curve, axis)
     grid = curve.points[along, axis]
-    roots = np.array([curve.tipping(axis, term).significance for term in terms])
-    nearest = np.abs(grid[:, None] - roots[np.isfinite(roots)]).argmin(axis=0)
-    points = [int(along[j]) for j in np.unique(np.r_[0, len(grid) - 1, nearest]) if grid[j]]
+    roots = {term: curve.tipping(axis, term).significance for term in terms}
+    beside = {
+        t: int(along[np.abs(grid - at).argmin()]) for t, at in roots.items() if np.isfinite(at)
+    }
     zero = int(along[np.searchsorted(grid, 0)])
+    points = list(dict.fromkeys([zero, int(along[0]), int(along[-1]), *beside.values()]))
 
     def draws(point: int) -> Array:
         parts = [p for p in (curve.fits[point], *curve.fits[point].additions) if isinstance(p, Fit)]
         names = [term for part in parts for term in part.terms]
         return np.hstack([part.estimates for part in parts])[:, [names.index(t) for t in terms]]
 
-    ours = np.hstack([draws(point) - draws(zero) for point in points])
-    labels = [f"move of {term} at {_place(curve, point)}" for point in points for term in terms]
-    setup = r(
-        """
-        draws_at <- function(deltas) stacked(at(deltas), function(one) one$estimate)
-        under_mar <- draws_at(@zero)
-        moves <- do.call(cbind, lapply(@points, function(deltas) draws_at(deltas) - under_mar))
-        """,
-        zero=curve.points[zero],
-        points=call("list", *curve.points[points]),
-    )
-    expected = [monte_carlo(labels, ours, len(ours))]
+    ours = np.hstack([draws(point) - draws(zero) for point in points[1:]])
+    labels = [f"move of {term} at {_place(curve, point)}" for point in points[1:] for term in terms]
+    comparisons = len(labels) + len(beside)
+    setup = r("fits <- lapply(@points, at)", points=call("list", *curve.points[points]))
     return replace(
         job,
         setup=block(job.setup, setup),
-        answer=r("monte_carlo(asplit(moves, 1))"),
-        expected=expected,
+        answer=r("c(moves_from_first(fits), along_deltas(lapply(fits, combined)))"),
+        expected=[
+            monte_carlo(labels, ours, len(ours), comparisons),
+            *(_ends(curve, points, terms, beside, key, comparisons) for key in _ENDS),
+        ],
     )
+
+
+def _ends(
+    curve: Curve, points: list[int], terms: list[str], beside: dict[str, int], key: str, count: int
+) -> Expected:
+    tables = [with_contrasts(curve.fits[point]).set_index("term").loc[terms] for point in points]
+    rows = pd.concat(tables)
+    places = [(term, point) for point in points for term in terms]
+    nearer = rows[key].abs() <= rows[list(_ENDS)].abs().min(axis=1)
+    wanted = nearer.to_numpy() & [beside.get(term) == point for term, point in places]
+    critical = critical_t(curve.fits[0].m - 1, FALSE_ALARM / count)
+    margin = critical * np.sqrt(2) * interval_noise(rows) + 1e-6 * rows["std_error"].to_numpy()
+    labels = [
+        f"{_ENDS[key]} limit of {term} beside its tipping point, at {_place(curve, point)}"
+        for term, point in places
+    ]
+    return Expected(key, labels, rows[key].to_numpy(), lambda _: margin, wanted)

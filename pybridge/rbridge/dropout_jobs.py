@@ -13,6 +13,7 @@ from pybridge.mnar.reference import ReferenceFit
 from pybridge.models.arms import Differences
 from pybridge.models.repeated import GEE
 from pybridge.models.result import Fit
+from pybridge.numerics.rubin import Pooled
 from pybridge.numerics.tails import critical_t
 from pybridge.rbridge.code import Code, block, call, column, columns, r
 from pybridge.rbridge.estimand_jobs import arm_contrasts, value_in_r
@@ -76,26 +77,16 @@ def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
     imputation = replace(model, model=imputer.mmrm)
     reference = value_in_r(table, table[imputer.arm], imputer.reference)
     given = r("formula"), model.data(), r("long"), column(imputer.arm), reference, fit.method
-    parts: list[Fit] = [fit]
     estimates = r("fitted$estimate")
     for part in fit.additions:
         if isinstance(part, Fit) and isinstance(part.estimand, Differences):
-            parts.append(part)
             contrasts = arm_contrasts(fit, part.estimand)
-            estimates = r(
-                "c(@estimates, @contrasts %*% fitted$estimate)",
-                estimates=estimates,
-                contrasts=contrasts,
-            )
-    labels = [
-        f"estimate of {term}" for part in parts for term in np.array(part.terms)[estimable(part)]
-    ]
-    native, error, noise = (
-        np.concatenate([getattr(part.combined, name)[estimable(part)] for part in parts])
-        for name in ("estimate", "std_error", "mc_error")
-    )
+            estimates = call("c", estimates, r("@rows %*% fitted$estimate", rows=contrasts))
+    terms, drawn = _known(fit)
+    rule = _known(imputer.conditional_mean_fit(fit.method))[1].estimate
     # Covariance parameters are drawn on one side and fixed on the other: a twentieth of an SE.
-    margin = critical_t(fit.m - 1, FALSE_ALARM / len(labels)) * noise + error / 20
+    critical = critical_t(fit.m - 1, FALSE_ALARM / len(terms))
+    margin = critical * drawn.mc_error + drawn.std_error / 20
     means = call("conditional_means", *given, r("imputation_model"))
     yield Job(
         "mmrm",
@@ -106,10 +97,21 @@ def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
             r("completed <- @means\nfitted <- analyse(completed)", means=means),
         ),
         r("with(list(data = completed), list(estimate = @estimates))", estimates=estimates),
-        [Expected("estimate", labels, native, lambda reply: margin)],
+        [
+            expect("estimate", [f"{term} with no draws" for term in terms], rule, "optimiser", drawn.std_error),
+            Expected("estimate", [f"estimate of {term}" for term in terms], drawn.estimate, lambda _: margin),
+        ],
         cost=model.cost,
         why_not=imputation.why_not,
     )
+
+
+def _known(fit: Fit) -> tuple[list[str], Pooled]:
+    """The estimable coefficients and differences, and their figures."""
+    parts = [part for part in (fit, *fit.additions) if isinstance(part, Fit)]
+    terms = [term for part in parts for term in np.array(part.terms)[estimable(part)]]
+    figures = np.hstack([np.array(part.combined)[:, estimable(part)] for part in parts])
+    return terms, Pooled(*figures)
 
 
 def mixture_job(fit: MixtureFit) -> Job:

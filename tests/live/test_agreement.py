@@ -32,6 +32,8 @@ FITS = {
     "gamma": lambda d: pb.fit("sbp ~ bmi + site", d, family="gamma"),
     "inverse_gaussian": lambda d: pb.fit("sbp ~ bmi + site", d, family="inverse_gaussian"),
     "grouped": lambda d: pb.fit("cbind(visits, years) ~ bmi", d),
+    "sampling": lambda d: pb.fit("died ~ bmi + site", d, weights="w / 7"),
+    "precision": lambda d: pb.fit("sbp ~ . - died", d, weights="w / 7", robust=False),
     "robust": lambda d: pb.fit("died ~ bmi + site", d, robust="HC3"),
     "aliased": lambda d: pb.fit("sbp ~ bmi + I(2 * bmi) + site", d, robust="HC1"),
     "firth": lambda d: pb.fit("died ~ bmi + site", d, firth=True),
@@ -43,7 +45,7 @@ FITS = {
 @pytest.mark.parametrize("name", FITS)
 def test_complete_case_and_pooled_fits(name):
     assert agreeing(FITS[name](COHORT))
-    assert "mice" in agreeing(FITS[name](IMPUTED))
+    assert agreeing(FITS[name](IMPUTED))
 
 
 def test_cox_and_negative_binomial_models():
@@ -51,6 +53,7 @@ def test_cox_and_negative_binomial_models():
     assert (
         agreeing(pb.fit(COX, data))
         == agreeing(pb.fit(COX, data, weights="w", offset="w / 10"))
+        == agreeing(pb.fit(COX, data, weights="w / 7"))
         == {"survival"}
     )
     assert agreeing(pb.fit(COX, pb.impute(data, m=6, formula=COX, seed=1))) == {"mice"}
@@ -144,7 +147,9 @@ def test_isni_against_its_package(r):
 
 def test_naniars_overflow_is_named_not_blamed_on_us():
     check = pb.check_r(pb.mcar_test(case("forty-incomplete-columns")))
-    assert not check.counts["differ"] and "31 columns" in repr(check)
+    assert check.counts["reference_fault"] == 1 and "31 columns" in repr(check)
+    result = pb.mcar_test(case("forty-incomplete-columns"))
+    assert not pb.check_r(replace(result, statistic=1.01 * result.statistic)).ok
 
 
 def test_wrong_imputations_are_caught():

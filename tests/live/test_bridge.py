@@ -1,5 +1,6 @@
 """The worker and the installer, when things go wrong."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 import pybridge as pb
 from pybridge.errors import RError
-from pybridge.rbridge import checking, runtime
+from pybridge.rbridge import checking, install, runtime
 from pybridge.rbridge.session import Session
 from tests.support import cohort
 
@@ -115,16 +116,38 @@ def test_an_interrupted_then_doubled_installation_recovers(tmp_path, monkeypatch
     monkeypatch.setenv("PYBRIDGE_HOME", str(tmp_path))
     monkeypatch.setenv("PYBRIDGE_R", "private")
     monkeypatch.setenv("PYBRIDGE_CRAN", (tmp_path / "no-mirror").as_uri())
-    install = [sys.executable, "-m", "pybridge", "r", "install"]
-    with subprocess.Popen(install, stderr=subprocess.DEVNULL) as first:
+    command = [sys.executable, "-m", "pybridge", "r", "install"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as first:
         while first.poll() is None and not (runtime.prefix() / "bin").exists():
             time.sleep(0.02)
         first.kill()
     with pytest.raises(RError, match="not available"):
         runtime.find_runtime()
-    both = [subprocess.Popen(install, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     messages = "".join(process.communicate()[1] for process in both)
     assert [process.returncode for process in both] == [0, 0] and messages.count(
         "R is installed."
     ) == 1
     assert "isni package is not installed" in messages and pb.check_r(pb.mcar_test(cohort())).ok
+
+
+def test_a_package_that_the_platform_lacks_does_not_stop_the_others():
+    wanted = ["r-no-such-package-anywhere", "r-mice"]
+    records, lacking = asyncio.run(install.solve_available(["r-base 4.5.*"], wanted))
+    assert lacking == wanted[:1]
+    assert "r-mice" in {record.name.normalized for record in records}
+
+
+def test_rpy2_comes_from_pypi_where_conda_forge_has_none(monkeypatch, tmp_path):
+    async def download():
+        runtime.prefix().mkdir()
+        return ["rpy2", "r-mmrm"]
+
+    ran, messages = [], []
+    monkeypatch.setenv("PYBRIDGE_HOME", str(tmp_path))
+    monkeypatch.setattr(install, "_download", download)
+    monkeypatch.setattr(install, "_starts", lambda: bool(ran))
+    monkeypatch.setattr(install, "_rpy2_from_pypi", lambda: ran.append(True))
+    install._install_r(messages.append)
+    assert runtime.receipt().exists()
+    assert messages[-1].startswith("conda-forge lacks r-mmrm for this platform")

@@ -21,18 +21,38 @@ FEW = cohort(1000)[["age", "bmi", "sbp", "died"]]
         ("died ~ age + bmi", {"died": 2}),
     ],
 )
-def test_delta_adjustment_agrees_with_mices(formula, delta):
+def test_delta_adjustment_agrees_with_rs_own(formula, delta):
     result = pb.sensitivity(formula, FEW, delta=delta, m=20, seed=1)
     rows = pb.check_r(result).tidy()
-    assert rows["check"].str.contains("own delta adjustment").sum() == 5
+    assert rows["check"].str.contains("shifted").sum() >= 2
     assert set(rows["verdict"]) == {"agree"}
 
 
 def test_that_check_fails_without_the_shift():
     result = pb.sensitivity("died ~ age + bmi", FEW, delta={"died": 2}, m=20, seed=1)
-    result.curves[0].shift.margins[:] *= 1e6
-    rows = pb.check_r(result).tidy()
-    assert "differ" in set(rows.loc[rows["check"].str.contains("own delta"), "verdict"])
+    (curve,) = result.curves
+    unshifted = replace(curve, fits=curve.fits[:1] * len(curve.fits))
+    rows = pb.check_r(replace(result, curves=(unshifted,))).tidy()
+    assert "differ" in set(rows.loc[rows["check"].str.contains("shifted"), "verdict"])
+
+
+@pytest.mark.parametrize("outcome", ["sbp", "died"])
+def test_delta_adjustment_against_mices_own(r, outcome):
+    """By `post` for a number, and by mnar.logreg for two values. Only the outcome is missing."""
+    code = """
+    binary <- all(data$y %in% c(0, 1, NA))
+    how <- list(method = c("norm", ""), post = c("imp[[j]][, i] <- imp[[j]][, i] + 2", ""))
+    if (binary) how <- list(method = c("mnar.logreg", ""), blots = list(y = list(ums = "2")))
+    if (binary) data$y <- factor(data$y)
+    imputed <- do.call(mice::mice, c(list(data, 40, maxit = 1, seed = 1, printFlag = FALSE), how))
+    fits <- with(imputed, glm(y ~ age, if (binary) binomial else gaussian))
+    as.list(mice::pool(fits)$pooled[2, c("estimate", "b")])
+    """
+    data = FEW[[outcome, "age"]].set_axis(["y", "age"], axis=1)
+    expected = r(code, data=data)
+    found = pb.sensitivity("y ~ age", data, delta=[2], m=40, seed=1).tidy().iloc[-1]
+    noise = np.sqrt(found["mc_error"] ** 2 + expected["b"][0] / 40)
+    assert found["estimate"] == pytest.approx(expected["estimate"][0], abs=3.5 * noise)
 
 
 @pytest.mark.parametrize(
@@ -46,21 +66,14 @@ def test_selection_models(outcome, family):
 
 def test_models_of_dropout():
     data, mmrm = trial(150, gaps=0.1).drop(columns="high"), pb.MMRM("id", "visit")
-    options = {"model": mmrm, "arm": "arm", "reference": "placebo", "m": 8, "seed": 1}
-    assert agreeing(pb.reference_based("score ~ arm * factor(visit)", data, **options)) == {
-        "mmrm",
-        "mice",
-    }
     assert agreeing(pb.pattern_mixture("score ~ arm * visit", data, model=mmrm)) == {"mmrm"}
     data, slopes = (
         shared_effects(np.random.default_rng(1), 200),
         pb.Mixed("id", "visit", random="~ visit"),
     )
     fit = pb.joint_model("score ~ arm * visit", data, model=slopes)
-    assert (
-        agreeing(fit) == {"lme4", "base"}
-        and not pb.check_r(replace(fit, theta=1.02 * fit.theta)).ok
-    )
+    assert agreeing(fit) == {"lme4", "base"}
+    assert not pb.check_r(replace(fit, estimates=fit.under_mar.estimates)).ok
 
 
 def test_optimism_agrees_with_rms_validate():

@@ -1,0 +1,165 @@
+"""What weights are taken for, and the rows and times that a model uses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from pytest import approx
+
+import pybridge as pb
+from tests.support import DATA, cohort, said, survival, table
+
+RANDOM = np.random.default_rng(0)
+SURVEY = cohort(holes=False).assign(w=RANDOM.uniform(5000, 30000, 400))
+MODELS = DATA / "models"
+
+
+@pytest.mark.parametrize("weights", ["w", "round(w)", "w / 1e6"])
+@pytest.mark.parametrize(
+    ("outcome", "family"), [("sbp", "Gaussian"), ("died", "Binomial"), ("visits", "Poisson")]
+)
+def test_sampling_weights_get_design_based_errors(outcome, family, weights):
+    formula = f"{outcome} ~ age + bmi"
+    theirs = smf.glm(
+        formula, SURVEY, family=getattr(sm.families, family)(), var_weights=SURVEY["w"]
+    )
+    fit = pb.fit(formula, SURVEY, family=family, weights=weights)
+    assert fit.weight_kind == "sampling"
+    assert fit.combined.std_error == approx(theirs.fit(cov_type="HC0").bse.to_numpy(), rel=1e-4)
+
+
+def test_their_intervals_cover():
+    """Rows are drawn with chances that depend on the outcome, so only the weights undo that."""
+    covered = []
+    for _ in range(300):
+        x, noise = RANDOM.normal(size=(2, 1500))
+        chance = np.where(noise * x > 0, 0.45, 0.15)
+        data = pd.DataFrame({"x": x, "y": x + noise, "w": 1 / chance})[RANDOM.random(1500) < chance]
+        slope = table(pb.fit("y ~ x", data, weights="w")).loc["x"]
+        covered.append(slope["conf_low"] < 1 < slope["conf_high"])
+    assert 0.91 < np.mean(covered) < 0.98
+
+
+def test_a_table_of_counts_is_its_people():
+    people = cohort(4000, holes=False)[["died", "smoker", "site"]]
+    fit = pb.fit("died ~ smoker", people.value_counts().reset_index(), weights="count")
+    assert fit.weight_kind == "frequency"
+    assert fit.covariances == approx(pb.fit("died ~ smoker", people).covariances)
+
+
+def test_a_rates_weights_are_its_time_at_risk():
+    data = SURVEY.assign(years=SURVEY["w"] / 7000)
+    rate = pb.fit("I(visits / years) ~ age", data, family="poisson", weights="years")
+    count = pb.fit("visits ~ age + offset(log(years))", data, family="poisson")
+    assert rate.covariances == approx(count.covariances)
+
+
+def test_precision_weights_on_request(command):
+    expected = smf.wls("sbp ~ age", SURVEY, weights=SURVEY["w"]).fit().bse.to_numpy()
+    fit = pb.fit("sbp ~ age", SURVEY, weights="w", robust=False)
+    assert fit.combined.std_error == approx(expected)
+    SURVEY.to_csv("d.csv", index=False)
+    arguments = "fit", "d.csv", "sbp ~ age", "--weights", "w"
+    assert "precision weights" in command(*arguments, "--robust", "no").stdout
+    assert "sampling weights" in command(*arguments, "-o", "r.html").stdout
+    assert "taken as sampling weights" in open("r.html", encoding="utf-8").read()  # noqa: SIM115
+
+
+def test_isni_under_sampling_weights_is_free_of_their_scale():
+    data = SURVEY.assign(died=cohort()["died"])
+    large, small = (pb.isni("died ~ age", data, weights=w) for w in ("w", "w / 1e5"))
+    assert large.standardized == approx(small.standardized)
+    assert large.std_error == approx(pb.fit("died ~ age", data, weights="w").combined.std_error)
+    with pytest.raises(pb.PybridgeError, match="frequency weights"):
+        pb.selection_model("died ~ age", data, weights="w")
+
+
+def test_weighted_cox_errors_are_coxphs():
+    data = pb.read(MODELS / "cox-sampling-weights.csv")
+    found = table(pb.fit("Surv(time, dead) ~ x + z", data, weights="w"))
+    assert found.loc["x", "std_error"] == approx(0.12452, abs=1e-5)
+
+
+def test_times_that_differ_by_rounding_are_tied_as_in_coxph():
+    data = pb.read(MODELS / "cox-times-tied-up-to-rounding.csv")
+    assert pb.fit("Surv(yrs, dead) ~ x + z", data).estimates[0, 0] == approx(0.51043, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("Surv(site, died) ~ age", {}),
+        ("cbind(visits, site) ~ age", {}),
+        ("sbp ~ age", {"weights": "grade"}),
+        ("sbp ~ age", {"offset": "grade"}),
+    ],
+)
+def test_a_factors_codes_are_not_numbers(formula, options):
+    with pytest.raises(pb.PybridgeError, match="Give it as plain numbers"):
+        pb.fit(formula, SURVEY, **options)
+
+
+def test_each_imputation_has_its_own_subgroup():
+    """mice's pool gives 0.34985 (SE 0.1269)."""
+    imputed = pb.from_long(MODELS / "subgroup-by-weights-on-imputed-column.csv")
+    found = table(pb.fit("y ~ age", imputed, weights="bmi >= 30")).loc["age"]
+    assert [found["estimate"], found["std_error"]] == approx([0.34985, 0.1269], abs=1e-4)
+
+
+def test_each_imputation_has_its_own_cox_weights():
+    formula = "Surv(time, status) ~ age"
+    imputed = pb.impute(survival(), formula=formula, m=3, seed=1)
+    alone = [pb.fit(formula, data, weights="bmi^3").estimates[0] for data in imputed]
+    assert pb.fit(formula, imputed, weights="bmi^3").estimates == approx(np.array(alone))
+
+
+def test_a_term_that_some_imputations_lack_is_refused():
+    imputed = pb.from_long(MODELS / "cell-empty-in-two-of-twenty-imputations.csv")
+    with pytest.raises(pb.PybridgeError, match=r"stage\[III]:trt.* in 2 of the 20"):
+        pb.fit("y ~ stage * trt", imputed)
+
+
+def test_the_event_reaches_the_imputation():
+    data, formula = survival(), "Surv(time, status) ~ bmi"
+    worded = data.assign(status=np.where(data["status"], "died", "survived"))
+    imputed = pb.impute(worded, formula=formula, event="died", m=2, seed=1)
+    hazard = "(cumulative hazard)"
+    usual = pb.impute(data, formula=formula, m=2, seed=1).modelled[hazard].values
+    assert imputed.modelled[hazard].values == approx(usual)
+    assert "lacked" not in said(pb.fit(formula, imputed, event="died"))
+    assert "lacked the cumulative hazard" in said(pb.fit(formula, imputed))
+
+
+def test_a_poisson_model_is_told_that_its_imputations_are_approximate():
+    formula = "visits ~ bmi * smoker"
+    imputed = pb.impute(cohort(), formula=formula, m=2, iterations=2, seed=1)
+    assert "an approximation" in said(pb.fit(formula, imputed, family="poisson"))
+
+
+def test_thresholds_are_not_ratios():
+    shown = pb.fit("grade ~ bmi", SURVEY, family="ordinal").shown()
+    assert shown["odds_ratio"].notna().tolist() == [True, False, False]
+
+
+def test_the_model_for_comparison_keeps_firths_penalty():
+    from pybridge.study.background import complete_cases
+
+    fit = pb.fit("died ~ bmi", pb.impute(cohort(), m=2, iterations=1, seed=1), firth=True)
+    expected = pb.fit("died ~ bmi", cohort(), firth=True).estimates
+    assert complete_cases(fit).estimates == approx(expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: pb.fit("Surv(t, died) ~ x", pb.read(MODELS / "cox-no-events.csv")),
+        lambda: pb.impute(cohort(), bounds={"bmi": 0}),
+        lambda: pb.analyze(cohort(), outcome=cohort()["sbp"]),
+        lambda: pb.analyze(cohort(), "sbp", thresholds=0.1),
+        lambda: pb.analyze(cohort(), "visits", family="negative.binomial"),
+    ],
+)
+def test_bad_arguments_are_refusals(call):
+    with pytest.raises(pb.PybridgeError):
+        call()
