@@ -222,7 +222,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(command, monkeypatch, f
 
     Path("r.html").write_text("old")
     monkeypatch.setattr(Path, "write_text", fail_midway)
-    assert "chi-square" in command("mcar", "d.csv", "-o", "r.html", code=1).stdout
+    assert "chi-square" in command("mcar", "d.csv", "-o", "r.html", "--force", code=1).stdout
     assert Path("r.html").read_text() == "old" and sorted(os.listdir()) == ["d.csv", "r.html"]
 
 

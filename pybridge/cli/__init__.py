@@ -12,6 +12,7 @@ import click
 
 from pybridge.cli import imputing, longitudinal, mnar, modelling, r, screens, simulation, study
 from pybridge.cli.delivery import TYPED
+from pybridge.cli.streams import outlasting_reader
 from pybridge.errors import PybridgeError
 from pybridge.version import __version__
 
@@ -76,8 +77,9 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout = outlasting_reader(sys.stdout)
+    sys.stderr = outlasting_reader(sys.stderr)
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Nor is there any point in collecting on the way out.
-    cli(prog_name="pybridge")
+    # On Windows, click would take the ~ and * of a formula for a home folder and file names.
+    cli(prog_name="pybridge", windows_expand_args=False)

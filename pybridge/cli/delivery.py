@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -15,16 +15,28 @@ import pybridge as pb
 from pybridge.cli.progress import progress
 from pybridge.cli.values import Options
 from pybridge.errors import PybridgeError, listed
-from pybridge.files import FIGURE_ENDINGS, atomic, require_new_folder, require_writable
+from pybridge.files import (
+    FIGURE_ENDINGS,
+    TABLE_ENDINGS,
+    atomic,
+    require_new_folder,
+    require_writable,
+)
 
 if TYPE_CHECKING:
     from pybridge.rbridge.checking import Check
     from pybridge.results import Result
 
-Writer = Callable[[Any, str], None]
 R_DISAGREES = 3
 TYPED = "pybridge.arguments"  # the key under which click's context keeps the command as typed
-_WITH_CHECK = (".html", ".htm", ".json", ".xlsx")
+_WITH_CHECK = {".html": "report", ".htm": "report", ".json": "JSON result", ".xlsx": "workbook"}
+
+
+class Writer(NamedTuple):
+    kind: str
+    """Of output, which is what it may replace."""
+    write: Callable[..., None]
+    """Takes the result, the path and `force`."""
 
 
 class Delivery:
@@ -35,30 +47,42 @@ class Delivery:
         options: Options,
         writers: Mapping[str, Writer] | None = None,
         inputs: Iterable[str | None] = (),
+        data_sets: Iterable[tuple[str | None, str]] = (),
     ) -> None:
+        """`data_sets` are the paths and kinds of files that the command writes by itself."""
         self.paths: tuple[str, ...] = options.pop("output")
-        self.as_json, self.check_r, self.r_script, self.export = map(
-            options.pop, ("as_json", "check_r", "r_script", "export")
+        self.as_json, self.check_r, self.r_script, self.export, self.force = map(
+            options.pop, ("as_json", "check_r", "r_script", "export", "force")
         )
         self.predict: tuple[str, str] | None = options.pop("predict", None)
-        self.writers: dict[str, Writer] = {".csv": _write_tidy, ".tsv": _write_tidy}
-        self.writers |= dict.fromkeys(FIGURE_ENDINGS, _write_figure) | dict(writers or {})
+        self.writers = dict.fromkeys((".csv", ".tsv"), Writer("table of results", _write_tidy))
+        self.writers |= dict.fromkeys(FIGURE_ENDINGS, Writer("figure", _write_figure))
+        self.writers |= writers or {}
         new, predicted = self.predict or (None, None)
-        sources = [options.get("data"), options.get("external"), new, *inputs]
-        targets = [*self.paths, *filter(None, [predicted])]
-        self.files = {*sources, *targets, self.r_script, self.export}
-        for path in targets:
-            for source in sources:
-                require_writable(path, source)
-        if len(set(map(require_writable, targets))) < len(targets):
+        read = [options.get(name) for name in ("data", "external", "codebook", "catalog")]
+        sources = [*read, new, *inputs]
+        tables = [
+            (path, kind) for path, kind in [(predicted, "table of predictions"), *data_sets] if path
+        ]
+        for path, _ in tables:
+            _require_ending(path, TABLE_ENDINGS)
+        targets = [*((path, self._kind(path)) for path in self.paths), *tables]
+        folders = [folder for folder in (self.export, self.r_script) if folder]
+        self.written = [*(path for path, _ in targets), *folders]
+        self.files = {*sources, *self.written}
+        if len({Path(path).expanduser().resolve() for path in self.written}) < len(self.written):
             raise PybridgeError("Two outputs have the same name.")
-        endings = [*_WITH_CHECK, *self.writers]
-        for path in self.paths:
-            if _ending(path) not in endings:
-                choices = listed(endings, quote="", most=20)
-                raise click.UsageError(f"Cannot tell what to write to '{path}'; use {choices}.")
-        for folder in filter(None, [self.r_script, self.export]):
+        for path, kind in targets:
+            for source in filter(None, sources):
+                require_writable(path, source, force=True)
+            require_writable(path, kind=kind, force=self.force)
+        for folder in folders:
             require_new_folder(folder)
+
+    def _kind(self, path: str) -> str:
+        kinds = _WITH_CHECK | {ending: writer.kind for ending, writer in self.writers.items()}
+        _require_ending(path, kinds)
+        return kinds[_ending(path)]
 
     def __call__(self, result: Result) -> None:
         """Native results are out before R starts, so nothing that R does can lose them."""
@@ -67,9 +91,9 @@ class Delivery:
         _notify(result)
         check = None
         try:
-            self._write(result, None, self.paths)
+            self._write(result, None, self.paths, self.force)
             if self.predict:
-                _write_predictions(result, *self.predict)
+                _write_predictions(result, *self.predict, self.force)
             if self.check_r or self.r_script:
                 with progress() as show:
                     check = pb.check_r(result, progress=show)
@@ -79,33 +103,32 @@ class Delivery:
         if check is not None:
             click.echo(f"\n{check.text() if check.versions else check.heading()}", err=self.as_json)
             _notify(check)
-            self._write(
-                result, check, [path for path in self.paths if _ending(path) in _WITH_CHECK]
-            )
+            again = [path for path in self.paths if _ending(path) in _WITH_CHECK]
+            self._write(result, check, again, force=True)
         if self.export:
             pb.export(result, self.export, check=check)
         if check is not None and self.r_script:
             check.export(self.r_script)
-        for path in filter(
-            None, [*self.paths, *(self.predict or ())[1:], self.export, self.r_script]
-        ):
+        for path in self.written:
             click.echo(f"Wrote {path}", err=True)
         if check is not None and self.check_r and not check.ok:
             sys.exit(R_DISAGREES)
         if getattr(result, "interrupted", False):
             sys.exit(1)
 
-    def _write(self, result: Result, check: Check | None, paths: Iterable[str]) -> None:
+    def _write(
+        self, result: Result, check: Check | None, paths: Iterable[str], force: bool
+    ) -> None:
         for path in paths:
             if (ending := _ending(path)) == ".json":
-                with atomic(path, result.source) as scratch:
+                with atomic(path, result.source, kind="JSON result", force=force) as scratch:
                     scratch.write_text(_json(result, check), encoding="utf-8")
             elif ending == ".xlsx":
-                pb.export(result, path, check=check)
+                pb.export(result, path, check=check, force=force)
             elif ending in _WITH_CHECK:
-                pb.report(result, path, check=check, command=self._command(result))
+                pb.report(result, path, check=check, command=self._command(result), force=force)
             else:
-                self.writers[ending](result, path)
+                self.writers[ending].write(result, path, force=force)
 
     def _command(self, result: Result) -> str:
         """As typed, without the folders of this machine, and with the seed that was drawn."""
@@ -121,6 +144,12 @@ def _ending(path: str) -> str:
     return Path(path).suffix.lower()
 
 
+def _require_ending(path: str, endings: Iterable[str]) -> None:
+    if _ending(path) not in endings:
+        choices = listed(endings, quote="", most=20)
+        raise click.UsageError(f"Cannot tell what to write to '{path}'; use {choices}.")
+
+
 def _notify(result: Result) -> None:
     from pybridge.results import wrapped
 
@@ -134,18 +163,18 @@ def _json(result: Result, check: Check | None) -> str:
     return json.dumps(content, indent=2, allow_nan=False)
 
 
-def _write_tidy(result: Result, path: str) -> None:
+def _write_tidy(result: Result, path: str, force: bool) -> None:
     from pybridge.data.writing import write_table
 
     table = result.tidy().map(lambda cell: ", ".join(cell) if isinstance(cell, tuple) else cell)
-    write_table(table, path, result.source)
+    write_table(table, path, result.source, kind="table of results", force=force)
 
 
-def _write_figure(result: Result, path: str) -> None:
-    pb.plot(result).save(path)
+def _write_figure(result: Result, path: str, force: bool) -> None:
+    pb.plot(result).save(path, force=force)
 
 
-def _write_predictions(model: Any, path: str, target: str) -> None:
+def _write_predictions(model: Any, path: str, target: str, force: bool) -> None:
     from pybridge.data.reading import read_like
     from pybridge.data.writing import write_table
 
@@ -155,4 +184,5 @@ def _write_predictions(model: Any, path: str, target: str) -> None:
             err=True,
         )
     new = read_like(path, model.given)
-    write_table(new.assign(**model.predict(new).add_prefix("predicted_")), target)
+    table = new.assign(**model.predict(new).add_prefix("predicted_"))
+    write_table(table, target, kind="table of predictions", force=force)

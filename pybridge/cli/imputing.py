@@ -11,9 +11,10 @@ import click
 import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
-from pybridge.cli.delivery import Delivery
+from pybridge.cli.delivery import Delivery, Writer
 from pybridge.cli.progress import progress
 from pybridge.cli.screens import on_columns, run_on_columns
+from pybridge.files import TABLE_ENDINGS
 
 
 @click.command(short_help="Multiple imputation, with diagnostics.")
@@ -63,15 +64,14 @@ def impute(style: str | None, **options: Any) -> None:
     Example:
       pybridge impute icu.csv --m 30 --seed 1 -o icu.pbi -o imputation.html
     """
-    from pybridge.data.writing import TABLE_ENDINGS
     from pybridge.imputation.storage import ENDING
 
-    writers = dict.fromkeys(TABLE_ENDINGS, partial(pb.Imputations.export, style=style))
-    others = {
-        ENDING: pb.Imputations.save,
-        ".rds": lambda imputed, path: pb.write_mids(imputed, path),
-    }
-    deliver, data = Delivery(options, writers | others), values.read_data(options)
+    long = Writer("long table", partial(pb.Imputations.export, style=style))
+    writers = dict.fromkeys(TABLE_ENDINGS, long)
+    writers[ENDING] = Writer("imputations file", pb.Imputations.save)
+    writers[".rds"] = Writer("mids", _write_mids)
+    deliver = Delivery(options, writers)
+    data = values.read_data(options)
     names = list(data.columns)
     values.take_names(options, names, "columns", "exclude", "by")
     for key in ("applies", "otherwise", "derived"):
@@ -102,6 +102,10 @@ def em(**options: Any) -> None:
       pybridge em icu.csv --columns delirium,apache --json
     """
     run_on_columns("em", options)
+
+
+def _write_mids(imputed: Any, path: str, force: bool) -> None:
+    pb.write_mids(imputed, path, force=force)  # The bridge to R loads only now.
 
 
 def _method(text: str) -> Any:

@@ -163,6 +163,11 @@ def output(own: str = "") -> Callable[[Command], Command]:
             metavar="FOLDER",
             help="Write every table, figure and paragraph of the report.",
         ),
+        click.option(
+            "--force",
+            is_flag=True,
+            help="Replace a file that is not an earlier output of its kind.",
+        ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables."),
         click.option("--check-r", is_flag=True, help="Recompute in R, and compare."),
         click.option(

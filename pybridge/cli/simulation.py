@@ -9,8 +9,9 @@ import click
 import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
-from pybridge.cli.delivery import Delivery
+from pybridge.cli.delivery import Delivery, Writer
 from pybridge.cli.progress import progress
+from pybridge.files import TABLE_ENDINGS
 
 deletion = shared.together(
     shared.names_option("--columns", "Columns to delete from."),
@@ -39,15 +40,15 @@ def ampute(**options: Any) -> None:
     Example:
       pybridge ampute icu.csv --columns apache --mechanism mnar --rate 0.2 -o holed.csv
     """
-    from pybridge.data.writing import TABLE_ENDINGS, write_table
+    from pybridge.data.writing import write_table
 
-    def write(result: Any, path: str) -> None:
-        write_table(result.given, path, result.source)
+    kind = "amputed data set"
 
-    deliver, data = (
-        Delivery(options, dict.fromkeys(TABLE_ENDINGS, write)),
-        values.read_data(options),
-    )
+    def write(result: Any, path: str, force: bool) -> None:
+        write_table(result.given, path, result.source, kind=kind, force=force)
+
+    deliver = Delivery(options, dict.fromkeys(TABLE_ENDINGS, Writer(kind, write)))
+    data = values.read_data(options)
     values.take_names(options, data.columns, "columns", "depends_on")
     if "columns" not in options:
         raise click.UsageError("Name the columns to delete from with --columns.")

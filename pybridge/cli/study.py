@@ -9,7 +9,7 @@ import click
 import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
-from pybridge.cli.delivery import Delivery
+from pybridge.cli.delivery import Delivery, Writer
 from pybridge.cli.progress import progress
 
 bootstrap = click.option(
@@ -82,7 +82,7 @@ def analyze(plan: str | None, **options: Any) -> None:
         raise click.UsageError("Give DATA and --outcome, or --plan.")
     stated = AnalysisPlan.load(plan) if plan else AnalysisPlan()
     inputs = plan, stated.path("data"), stated.path("external")
-    deliver = Delivery(options, {".toml": pb.write_plan}, inputs)
+    deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, inputs)
     data = stated.read(options.pop("data"), **values.take_reading(options))
     values.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")
     given = values.pairs(values.split_names(options["thresholds"], ()), "--thresholds")
@@ -118,12 +118,15 @@ def demo(save_data: str | None, save_trial: str | None, **options: Any) -> None:
     from pybridge.study.demo import SEED, demo_cohort, demo_study, demo_trial
 
     options["output"] = options["output"] or ("pybridge-demo.html",)
-    deliver = Delivery(options, {".toml": pb.write_plan})
+    data_sets = [(save_data, "demo cohort"), (save_trial, "demo trial")]
+    deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, data_sets=data_sets)
     options = {"seed": SEED} | {key: value for key, value in options.items() if value is not None}
     if save_data:
-        write_table(demo_cohort(options["seed"]), save_data)
+        write_table(
+            demo_cohort(options["seed"]), save_data, kind="demo cohort", force=deliver.force
+        )
     if save_trial:
-        write_table(demo_trial(), save_trial)
+        write_table(demo_trial(), save_trial, kind="demo trial", force=deliver.force)
     with progress() as show:
         study = demo_study(**options, progress=show)
     deliver(study)

@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from pybridge.errors import DataError, listed
-from pybridge.files import PathLike, atomic
+from pybridge.files import TABLE_ENDINGS, PathLike, atomic
 
-TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".dta")
 _FORMULA = re.compile(
     r"^(?=[=@\t\r]|[+-].*[A-Za-z(|!])(?![+-][\d.]+[eE][+-]?\d+$|-[\d.,]+ to [-\d.,]+$)"
 )
@@ -23,11 +22,13 @@ def write_table(
     *,
     missing: str = "",
     encoding: str = "utf-8",
+    kind: str | None = None,
+    force: bool = False,
 ) -> None:
     ending = Path(path).suffix.lower()
     if ending not in TABLE_ENDINGS:
         raise DataError(f"Cannot write a table to '{path}': use {listed(TABLE_ENDINGS, quote='')}.")
-    with atomic(path, source) as scratch:
+    with atomic(path, source, kind=kind, force=force) as scratch:
         frame = frame.copy(deep=False)
         frame.attrs = {}
         if ending == ".parquet":

@@ -80,17 +80,17 @@ class Imputations(Result):
 
         return to_long(self, "mice")
 
-    def export(self, path: PathLike, *, style: str | None = None) -> None:
+    def export(self, path: PathLike, *, style: str | None = None, force: bool = False) -> None:
         """Write the long form as .csv, .tsv, .parquet or .dta, in "mice" or "stata" style."""
         from pybridge.imputation.long_form import export
 
-        export(self, path, style)
+        export(self, path, style, force)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write one file from which `pb.load` restores everything."""
         from pybridge.imputation.storage import save
 
-        save(self, path)
+        save(self, path, force)
 
     def distribution(self, name: str) -> tuple[list[str] | Array, Array, Array]:
         """Levels or bin edges, and the shares of the observed and the imputed values in each."""

@@ -39,7 +39,7 @@ def to_long(imputed: Imputations, style: str) -> pd.DataFrame:
     return table.known.attached_to(long)
 
 
-def export(imputed: Imputations, path: PathLike, style: str | None) -> None:
+def export(imputed: Imputations, path: PathLike, style: str | None, force: bool) -> None:
     style = style or ("stata" if Path(path).suffix.lower() == ".dta" else "mice")
     clash = [c.name for c in imputed.table.columns(imputed.plan.columns) if "NA" in c.levels]
     if clash and style == "mice" and Path(path).suffix.lower() in (".csv", ".tsv"):
@@ -48,7 +48,12 @@ def export(imputed: Imputations, path: PathLike, style: str | None) -> None:
             ".parquet, or rename it."
         )
     write_table(
-        to_long(imputed, style), path, imputed.source, missing="NA" if style == "mice" else ""
+        to_long(imputed, style),
+        path,
+        imputed.source,
+        missing="NA" if style == "mice" else "",
+        kind="long table",
+        force=force,
     )
 
 

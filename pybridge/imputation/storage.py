@@ -26,7 +26,7 @@ ENDING = ".pbi"
 _DECLARED = ("types", "real", "labels", "codes", "notices")
 
 
-def save(imputed: Imputations, path: PathLike) -> None:
+def save(imputed: Imputations, path: PathLike, force: bool) -> None:
     table = imputed.table
     frame, intervals = table.frame.copy(deep=False), {}
     for name, dtype in frame.dtypes.items():  # Arrow cannot read back the levels that pd.cut makes.
@@ -69,7 +69,10 @@ def save(imputed: Imputations, path: PathLike) -> None:
         "cells": list(imputed.cells),
         "traces": list(imputed.traces),
     }
-    with atomic(path, imputed.source) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with (
+        atomic(path, imputed.source, kind="imputations file", force=force) as scratch,
+        zipfile.ZipFile(scratch, "w") as archive,
+    ):
         archive.writestr("manifest.json", json.dumps(plain(manifest), indent=1))
         with archive.open("data.arrow", "w", force_zip64=True) as member:
             options = pa.ipc.IpcWriteOptions(compression="zstd")

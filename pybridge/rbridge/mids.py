@@ -16,7 +16,7 @@ from pybridge.imputation.long_form import from_long
 from pybridge.rbridge.session import Session
 
 
-def write_mids(imputed: Imputations, path: PathLike) -> None:
+def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> None:
     """In R, readRDS(path) then works with complete(), with() and pool(). Needs R."""
     table, long = imputed.table, imputed.long()
     columns: dict[str, Any] = {name: long[name].to_numpy(float) for name in (".imp", ".id")}
@@ -37,7 +37,7 @@ def write_mids(imputed: Imputations, path: PathLike) -> None:
             columns[safe] = long[name].astype("str").to_numpy(object)
         levels[safe] = np.array(column.levels if column else (), str)
         ordered.append(bool(column and column.kind == "ordinal"))
-    with atomic(path, imputed.source) as scratch, Session() as session:
+    with atomic(path, imputed.source, kind="mids", force=force) as scratch, Session() as session:
         arguments = {"long": columns, "titles": table.names, "levels": levels, "ordered": ordered}
         session.call("mids", "write_mids", arguments | {"path": str(scratch)})
 

@@ -37,18 +37,21 @@ def plot(result: Result, name: str | None = None) -> Plot:
     return plots[name]
 
 
-def export(result: Result, path: PathLike, *, check: Check | None = None) -> Path:
+def export(
+    result: Result, path: PathLike, *, check: Check | None = None, force: bool = False
+) -> Path:
     """Every table as one .xlsx workbook; or a new folder with that, and all the rest.
 
     The folder has each table as CSV, each figure as PDF, SVG and PNG, and the captions and
     paragraphs as text. Tables are rounded as in the report; `tidy()` has every digit.
+    `force` replaces a workbook that is not an earlier one of these. A folder is never replaced.
     """
     require_result(result)
     page, document = render(result, check, drawn=False)
     soup = BeautifulSoup(page, "html.parser")
     tables = {_text(table.caption): list(map(_cells, table("tr"))) for table in soup("table")}
     if Path(path).suffix.lower() == ".xlsx":
-        with atomic(path, result.source) as scratch:
+        with atomic(path, result.source, kind="workbook", force=force) as scratch:
             _write_workbook(tables, scratch)
         return Path(path)
     require_new_folder(path)

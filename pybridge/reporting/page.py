@@ -58,15 +58,17 @@ def report(
     check: Check | None = None,
     title: str | None = None,
     command: str | None = None,
+    force: bool = False,
 ) -> Path:
     """Write the report, with the comparison against R if `check` is given, and return its path.
 
     `command` is recorded as what made the result; by default that is the call in Python.
+    `force` replaces a file that is not an earlier report.
     """
     require_result(result)
-    target = require_writable(path, result.source)
+    target = require_writable(path, result.source, kind="report", force=force)
     page = render(result, check, title, command)[0]
-    with atomic(target) as scratch:
+    with atomic(target, kind="report", force=force) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return target
 

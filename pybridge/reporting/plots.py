@@ -40,13 +40,13 @@ class Plot:
         """matplotlib's own, for you to change before saving."""
         return self._drawn[0]
 
-    def save(self, path: PathLike) -> None:
-        """As .pdf, .svg or .png (300 dots per inch)."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """As .pdf, .svg or .png (300 dots per inch). `force` replaces any file of that name."""
         if Path(path).suffix.lower() not in FIGURE_ENDINGS:
             raise DataError(
                 f"Cannot save a figure as '{path}': use {listed(FIGURE_ENDINGS, quote='')}."
             )
-        with atomic(path, self.source) as scratch, _styled():
+        with atomic(path, self.source, kind="figure", force=force) as scratch, _styled():
             self.figure.savefig(scratch, format=Path(path).suffix.lower()[1:], dpi=300)
 
     def inline(self) -> Markup:

@@ -106,11 +106,11 @@ def run_plan(path: PathLike, data: pd.DataFrame | None = None, **changes: Any) -
     return plan.run(plan.read() if data is None else data, **changes)
 
 
-def write_plan(study: Study, path: PathLike) -> None:
-    """Write the plan that repeats this study exactly."""
+def write_plan(study: Study, path: PathLike, *, force: bool = False) -> None:
+    """Write the plan that repeats this study exactly. `force` replaces one that was edited."""
     if not isinstance(study, Study):
         raise DataError(f"write_plan takes the result of analyze, not a {type(study).__name__}.")
-    with atomic(path, study.source) as scratch:
+    with atomic(path, study.source, kind="plan", force=force) as scratch:
         scratch.write_text(plan_text(study, scratch.parent), encoding="utf-8")
 
 
