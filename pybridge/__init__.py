@@ -12,6 +12,7 @@ _HOMES = {
     "errors": ("PybridgeError", "Notice"),
     "data.reading": ("read",),
     "data.declaring": ("declare",),
+    "data.codebook": ("codebook",),
     "imputation.impute": ("impute",),
     "imputation.imputations": ("Imputations",),
     "imputation.storage": ("load",),

@@ -10,7 +10,10 @@ from pybridge.errors import LimitError
 MAX_COLUMNS = 2_000  # in one model, each indicator of a factor counting as one
 MAX_LEVELS = 500
 MAX_CELLS = 20_000_000_000  # rows x columns x m
-SMALLEST_GROUP = 5  # rows behind a mean that is shown: fewer could point to a patient
+MAX_VISITS = 50
+SMALLEST_GROUP = (
+    5  # subjects behind a level or a mean that is shown: fewer could point to a patient
+)
 _ALWAYS_FITS = 50e6  # bytes
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

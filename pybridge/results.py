@@ -9,12 +9,15 @@ from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from functools import wraps
 from html import escape
 from textwrap import fill
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pybridge.errors import Notice
+
+if TYPE_CHECKING:
+    from pybridge.data.account import Reading
 
 FORMAT_VERSION = 1
 _SHARES = ("coverage", "power", "exact", "fmi")
@@ -29,6 +32,8 @@ class Result(ABC):
     """Wording for columns, from the file or the user."""
     given: pd.DataFrame | None = None
     """The data as they were passed in, for the report's account of them."""
+    reading: Reading | None = None
+    """How the columns that it used were read."""
     call: str = ""
     """The call that made this result."""
 
@@ -51,7 +56,11 @@ class Result(ABC):
     @property
     def origin(self) -> dict[str, Any]:
         """For a result made from this one to inherit."""
-        return {"source": self.source, "labels": self.labels, "given": self.given}
+        return {key: getattr(self, key) for key in ("source", "labels", "given", "reading")}
+
+    def returned_by(self, call: str) -> Self:
+        """As a public function hands it to the user."""
+        return replace(self, call=call)
 
     def noted_as(self, part: str) -> tuple[Notice, ...]:
         """The notices, for a larger result of which this is one part."""
@@ -97,7 +106,7 @@ def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
         if (seed := getattr(result, "drawn_seed", getattr(result, "seed", None))) is not None:
             shown["seed"] = seed
         words = [*map(_argument, args), *(f"{k}={_argument(v)}" for k, v in shown.items())]
-        return replace(result, call=f"pb.{function.__name__}({', '.join(words)})")
+        return result.returned_by(f"pb.{function.__name__}({', '.join(words)})")
 
     return run
 

@@ -58,6 +58,10 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
         with pytest.raises(pb.PybridgeError, match=r"'chol' is infinite in data rows 1 and 4"):
             pb.analyze(data, "sbp", bootstrap=0)
         return
+    if name == "long-unsorted-visits":
+        with pytest.raises(pb.PybridgeError, match="'id' repeats: 240 rows belong to 60 subjects"):
+            pb.analyze(data, expected["roles"]["outcome"], bootstrap=0)
+        return
     study = pb.analyze(data, expected["roles"]["outcome"], m=5, seed=1, bootstrap=0)
     page = pb.report(study, tmp_path / "report.html").read_text()
     assert ">nan" not in page and "Decision path" in page
@@ -71,7 +75,7 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
         ("all-missing-column", ["empty: 'ferritin'"]),
         ("all-missing-rows", ["6 rows"]),
         ("forty-incomplete-columns", ["only 1 or 2 rows"]),
-        ("rare-factor-level", ["'burns' (2 rows)"]),
+        ("rare-factor-level", ["'(rare level 1)' (2 rows)"]),
         ("id-date-and-free-text-columns", ["'patient'", "'seen_on'", "'note'"]),
         ("categories-named-none-and-na", ["'NA' is a real level"]),
         (

@@ -68,6 +68,7 @@ def test_a_plan_of_version_1_still_runs():
     shutil.copy(DATA / "version-1.csv", "version-1.csv")
     study = pb.run_plan("plan.toml")
     assert "plan" not in said(study) and study.question.thresholds.screen == 0.3
+    assert "By '.imp', each patient has several rows" in said(study)
     assert (study.seed, study.imputations.m, study.question.keep) == (7, 3, ("age",))
 
 

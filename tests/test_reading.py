@@ -110,7 +110,7 @@ def test_words_that_only_look_alike_stay_apart(read):
 
 def test_repairs_are_noticed(read):
     notices = said(pb.patterns(read(RESAVINGS["sas"].replace("140.0,east", "140.0,EAST"))))
-    assert "'.' (1 cell) was read as missing" in notices and "'EAST'" in notices
+    assert "'.' (1 cell) was read as missing" in notices and "1 cell joined a level" in notices
 
 
 def test_a_stray_word_stops_only_a_run_that_uses_it(read):

@@ -50,7 +50,7 @@ def test_other_files_are_refused(tmp_path):
         pb.load(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(
-            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 2})
+            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 3})
         )
     with pytest.raises(pb.PybridgeError, match="upgrade"):
         pb.load(path)
@@ -86,9 +86,9 @@ def test_stata_gets_what_mi_import_flong_needs(tmp_path):
 def test_a_long_table_that_is_not_imputations_is_refused():
     long = pb.impute(cohort(50), m=2, seed=1).long()
     for broken, message in [
-        (long[long[".imp"] > 0], "include = TRUE"),
+        (long[long[".imp"] == 0], "no imputation"),
         (long[:-1], "exactly once"),
-        (long.assign(age=range(150)), "differ between"),
+        (long.sample(frac=1, random_state=1).drop(columns=".id"), "differ between"),
     ]:
         with pytest.raises(pb.PybridgeError, match=message):
             pb.from_long(broken)

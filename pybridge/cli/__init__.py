@@ -10,7 +10,17 @@ from typing import Any
 
 import click
 
-from pybridge.cli import imputing, longitudinal, mnar, modelling, r, screens, simulation, study
+from pybridge.cli import (
+    codebook,
+    imputing,
+    longitudinal,
+    mnar,
+    modelling,
+    r,
+    screens,
+    simulation,
+    study,
+)
 from pybridge.cli.delivery import TYPED
 from pybridge.cli.streams import outlasting_reader
 from pybridge.errors import PybridgeError
@@ -45,6 +55,7 @@ class _Commands(click.Group):
     commands=[
         study.analyze,
         study.demo,
+        codebook.codebook,
         screens.patterns,
         screens.mcar,
         screens.isni,

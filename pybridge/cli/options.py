@@ -123,25 +123,54 @@ iterations = click.option(
     help="Sweeps of each chain. By default 10, and up to 50 until they mix.",
 )
 reading = together(
-    pairs_option("--missing", "COLUMN=VALUE", "A value that means missing, as in bmi=-99."),
+    click.option(
+        "--codebook",
+        metavar="FILE",
+        help="How to read each column: from `pybridge codebook`, or a REDCap data dictionary.",
+    ),
     pairs_option(
-        "--real", "COLUMN=VALUE", "A value that is real although it looks like such a code."
+        "--missing",
+        "[COLUMN=]VALUES",
+        "Values that mean missing, as in smoker=7,9. Without a column, in the whole file.",
+    ),
+    pairs_option(
+        "--real", "COLUMN=VALUES", "Values that are real although they look like such codes."
     ),
     pairs_option(
         "--types",
         "COLUMN=TYPE",
-        "continuous, binary, nominal, ordinal, identifier, or ordered levels: low,mid,high.",
+        "continuous, binary, nominal, ordinal, identifier, date, text, or ordered levels: "
+        "low,mid,high.",
     ),
     pairs_option("--labels", "COLUMN=TEXT", "The wording for a column in reports."),
     click.option(
+        "--independent",
+        is_flag=True,
+        default=None,
+        help="Each row is a patient of its own, although an identifier repeats.",
+    ),
+    click.option(
         "--sheet", metavar="NAME", help="The worksheet, or the data frame in an .RData file."
     ),
+    click.option(
+        "--header",
+        metavar="ROW",
+        help="The row with the names, from 1; or 1-2 for a header of two rows.",
+    ),
+    click.option(
+        "--footer",
+        type=click.IntRange(min=0),
+        metavar="ROWS",
+        help="How many closing rows are not patients.",
+    ),
+    click.option("--delimiter", metavar="MARK", help="Between cells, such as ; or tab."),
     click.option(
         "--decimal",
         type=click.Choice([".", ","]),
         help="The decimal mark, if a message asks for it.",
     ),
     click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+    click.option("--catalog", metavar="FILE", help="SAS's value labels, in a .sas7bcat file."),
 )
 
 

@@ -81,7 +81,7 @@ def analyze(plan: str | None, **options: Any) -> None:
     if not plan and not (options["data"] and options["outcome"]):
         raise click.UsageError("Give DATA and --outcome, or --plan.")
     stated = AnalysisPlan.load(plan) if plan else AnalysisPlan()
-    inputs = plan, stated.path("data"), stated.path("external")
+    inputs = plan, *map(stated.path, ("data", "external", "codebook"))
     deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, inputs)
     data = stated.read(options.pop("data"), **values.take_reading(options))
     values.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")

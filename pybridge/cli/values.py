@@ -13,16 +13,23 @@ if TYPE_CHECKING:
 
 Options = dict[str, Any]
 
-_READING = ("missing", "real", "types", "labels", "sheet", "decimal", "encoding")
+_READING = (
+    *("codebook", "missing", "real", "types", "labels", "independent"),
+    *("sheet", "header", "footer", "delimiter", "decimal", "encoding", "catalog"),
+)
+_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def take_reading(options: Options) -> Options:
     """The arguments of `read`, taken out of `options`."""
     given = {name: options.pop(name) for name in _READING}
+    given["missing"] = [text if "=" in text[1:] else f"*={text}" for text in given["missing"]]
     for option in ("missing", "real"):
         texts, given[option] = given[option], {}
         for name, text in pairs(texts, f"--{option}"):
             given[option].setdefault(name, []).extend(_values(text, option))
+    given["delimiter"] = _MARKS.get(given["delimiter"], given["delimiter"])
+    given["header"] = given["header"] and _rows(given["header"])
     given["types"] = {name: text.split(",") for name, text in pairs(given["types"], "--types")}
     return given | {"labels": dict(pairs(given["labels"], "--labels"))}
 
@@ -72,18 +79,19 @@ def take_model(options: Options, default: str) -> None:
 def read_source(options: Options) -> Any:
     """A data set, or imputations: saved by pybridge, a mids of mice, or in long form."""
     import pybridge as pb
-    from pybridge.data.formats import NoDataFrame
+    from pybridge.data.r_files import NoDataFrame
     from pybridge.imputation.long_form import is_long_form
     from pybridge.imputation.storage import is_saved
 
     path = options["data"]
     if is_saved(path):
         given = {name: options.pop(name, None) for name in (*_READING, "wide")}
+        independent = bool(given.pop("independent"))
         if any(given.values()):
             raise click.UsageError(
                 "Saved imputations are already typed; give reading options to impute."
             )
-        return pb.load(options.pop("data"))
+        return pb.load(options.pop("data"), independent=independent)
     try:
         data = read_data(options)
     except NoDataFrame:
@@ -150,10 +158,21 @@ def numbers(text: str, flag: str) -> list[float]:
     return [round(ends[0] + k * ends[2], 12) for k in range(count)]
 
 
+def _rows(text: str) -> int | list[int]:
+    if not re.fullmatch(r"\d+([-,]\d+)*", text):
+        raise click.UsageError(f"--header takes a row's number, or two as in 1-2, not '{text}'.")
+    rows = list(map(int, re.findall(r"\d+", text)))
+    return rows if len(rows) > 1 else rows[0]
+
+
 def _values(text: str, option: str) -> list[str]:
-    """Numbers may be listed with commas, unless the comma could be a decimal mark."""
-    if re.fullmatch(r"-?\d+,(\d|0\d+)|-?(\d+),\2", text):
+    """A list with commas. Words may hold a comma themselves, so they also count whole."""
+    if re.fullmatch(r"-?(9+,9|(9+),\2|\d+,0\d+)", text):
         raise click.UsageError(
             f"'{text}' could be one number or two. Write a decimal point, or repeat --{option}."
         )
-    return text.split(",") if re.fullmatch(r"-?[\d.]+(,-?[\d.]+)+", text) else [text]
+    parts = [part.strip() for part in text.split(",")]
+    numeric = [bool(re.fullmatch(r"-?[\d.]+|-?inf", part)) for part in parts]
+    if all(numeric) or len(parts) == 1:
+        return parts
+    return [text] if re.fullmatch(r"[^\d,]+\d+,\d+", text) else [*parts, text]  # as in <0,01

@@ -2,127 +2,239 @@
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from pybridge.data.cells import Cells
-from pybridge.data.declarations import how_to, numbers_among, spell
+import numpy as np
+
+from pybridge.data.cells import LIMIT, Cells
+from pybridge.data.declarations import Declarations, numbers_among, spell
+from pybridge.data.identifiers import FEW, named_like_visit
+from pybridge.data.independence import headcounts
 from pybridge.errors import DataError, counted, listed
+from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
 
-_WHOLE_CODES = [
-    *(int("9" * width) - less for width in range(2, 10) for less in (0, 1, 2)),
-    *(int(digit * width) for digit in "78" for width in range(2, 7)),
-]
-_POSITIVE = [9, 8, *_WHOLE_CODES, 9.9, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
-CODES = np.array(sorted({*_POSITIVE, *(-code for code in _POSITIVE), -1, -2, -3, -7}))
+_NINES = [int("9" * width) - less for width in range(1, 10) for less in (0, 1, 2)]
+_REPEATED = [int(digit * width) for digit in "78" for width in range(2, 7)]
+_POSITIVE = [*_NINES, *_REPEATED, 9.9, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+CODES = np.array(sorted({*_POSITIVE, *(-code for code in _POSITIVE)}))
+"""The customary ones, which need less evidence than other values."""
+
+_AGAIN = 3  # subjects: "again and again"
+_STEPS = 3  # a gap of this many of the nearest steps is a break
+_NEAREST = 5  # the steps that a gap is compared with, and the most codes at one end
+_SHOWN = 4  # columns in a message
 
 
-def number_faults(name: str, values: Array, seen: Array, real: list[str]) -> list[str]:
-    """What must be settled before the numbers `values`, of which `seen` are present, are used."""
-    low, high = seen.min(), seen.max()
-    if np.isinf(low) or np.isinf(high):
-        rows = np.flatnonzero(np.isinf(values)) + 1
-        return [
-            f"'{name}' is infinite in data row{'s' * (len(rows) > 1)} {listed(rows, quote='')}. "
-            "Correct it, or declare it missing "
-            f"({how_to('missing', name, spell(values[rows[0] - 1]))})."
-        ]
-    if max(-low, high) > 1e100:
-        return [f"'{name}' holds {max(-low, high):.3g}, too large to compute with. Rescale it."]
-    if not _coded(np.array([low, high])).any() and not (low < 999 < high):
-        return []
-    return [
-        f"'{name}' has {counted(count, 'cell')} equal to {code}, far from its other values: it "
-        f"looks like a code for a missing value. Declare it missing "
-        f"({how_to('missing', name, code)}) or real ({how_to('real', name, code)})."
-        for code, count in _spikes(seen, numbers_among(real))
-    ]
+@dataclass(frozen=True)
+class Doubt:
+    """Cells of one column about which only the study's owner can decide."""
+
+    column: str
+    evidence: str
+    values: tuple[str, ...] = ()
+    """Those that could be declared missing, and cannot identify anyone."""
+    could_be_real: bool = False
+    example: str = ""
+    """A cell for the message alone."""
+
+    def __str__(self) -> str:
+        return f"'{self.column}' {self.evidence.replace('a word', f'{self.example!r}', 1)}."
 
 
-def refuse_closing_totals(data: pd.DataFrame) -> None:
-    """A last row of sums, or of means, would pass for a patient."""
-    numbers = [c.to_numpy(float) for _, c in data.items() if c.dtype.kind in "if" and c.count() > 5]
-    pairs = [(v[-1], v[:-1][np.isfinite(v[:-1])]) for v in numbers if np.isfinite(v[-1])]
-    sums = sum(
-        np.isclose(last, rest.sum(), 1e-4, 0) and abs(last) > 2 * np.abs(rest).max()
-        for last, rest in pairs
-    )
-    means = sum(
-        abs(last - rest.mean()) < 0.002 * rest.std() and last not in rest for last, rest in pairs
-    )
-    if sums or means >= max(2, len(pairs) / 2):
-        raise DataError(
-            f"The table ends with a summary row, of column {'sums' if sums else 'means'}. Delete "
-            "that row."
+class Doubts(DataError):
+    """A stop, in a few lines however many columns are in doubt."""
+
+    def __init__(self, doubts: Sequence[Doubt], source: str | None = None) -> None:
+        super().__init__(doubts, source)
+        self.doubts = doubts
+        self.source = source
+
+    def __str__(self) -> str:
+        first, *others = self.doubts
+        lines = [str(first), *_remedy(first), *map(str, others[: _SHOWN - 1])]
+        if rest := [doubt.column for doubt in others[_SHOWN - 1 :]]:
+            lines.append(f"Also in doubt: {listed(rest)}.")
+        file = Path(self.source).name if self.source else "DATA"
+        lines.append(
+            f"To settle every column once, edit the file from `pybridge codebook {file} -o "
+            "study.toml` (pb.codebook), then add --codebook study.toml."
         )
+        return "\n".join(lines)
 
 
-def stray_fault(name: str, cells: Cells) -> str:
-    """The first word in a column of numbers, with the remedies."""
+def _remedy(doubt: Doubt) -> list[str]:
+    if not (values := ",".join(doubt.values) or doubt.example):
+        return []
+    pair = f'"{doubt.column}={values}"'
+    if doubt.could_be_real:
+        return [f"  Say which: --missing {pair} or --real {pair} (missing=, real= in pb.read)."]
+    return [f"  Correct it, or declare it: --missing {pair} (missing= in pb.read)."]
+
+
+def number_doubt(
+    name: str, values: Array, known: Declarations, subject: Array | None
+) -> Doubt | None:
+    """What must be settled before these numbers are used."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isinf(low) or np.isinf(high):
+        rows = np.flatnonzero(np.isinf(values))
+        where = f"data {'row' if len(rows) == 1 else 'rows'} {listed(rows + 1, quote='')}"
+        return Doubt(name, f"is infinite in {where}", tuple(map(spell, np.unique(values[rows]))))
+    if max(-low, high) > 1e100:
+        return Doubt(name, f"holds {max(-low, high):.3g}, too large to compute with; rescale it")
+    if name in known.audited:
+        return None
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    heads = counts
+    if subject is not None:
+        positions = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
+        heads = headcounts(positions, subject)
+    suspect = _suspected(distinct, heads, named_like_visit(name))
+    suspect &= ~np.isin(_tidied(distinct), numbers_among(known.real.get(name, [])))
+    if not suspect.any():
+        return None
+    codes = [spell(code) for code in _tidied(distinct[suspect]).tolist()]
+    labels = known.codes.get(name, {})
+    shown = [f"{code} ('{labels[code]}')" if code in labels else code for code in codes]
+    return Doubt(
+        name,
+        f"has {listed(shown, quote='')} in {counted(counts[suspect].sum(), 'cell')}, apart from "
+        f"its other values ({_extent(distinct[~suspect], counts[~suspect])}): that looks like a "
+        "code for a missing value",
+        tuple(codes),
+        could_be_real=True,
+    )
+
+
+def stray_doubt(name: str, cells: Cells) -> Doubt:
+    """The words in a column of numbers."""
     point, comma = cells.strays("."), cells.strays(",")
     strays = min(point, comma, key=lambda stray: cells.counts[stray].sum() or np.inf)
     if (words := cells.content & ~cells.numberlike).any():
         strays = words
     rows = np.flatnonzero(cells.by_row(strays, False))
-    word = cells.words[cells.codes[rows[0]]].as_py()
     more = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
     what = "is not a number" if words.any() else "has another decimal mark than the other numbers"
-    return (
-        f"'{name}' holds numbers, but '{word}' in data row {rows[0] + 1}{more} {what}. Correct "
-        f"it, declare it missing ({how_to('missing', name, word)}), or make the column a "
-        f'category (--types "{name}=nominal").'
+    harmless = [
+        word
+        for word, count in zip(cells.spelt(strays), cells.counts[strays], strict=True)
+        if words.any() and (count >= SMALLEST_GROUP or re.fullmatch(LIMIT, word))
+    ]
+    return Doubt(
+        name,
+        f"holds numbers, but a word in data row {rows[0] + 1}{more} {what}; if it is a category, "
+        "declare it nominal",
+        tuple(harmless[:FEW]),
+        example=cells.words[cells.codes[rows[0]]].as_py(),
     )
 
 
-def _coded(values: Array) -> Array:
+def _extent(values: Array, counts: Array) -> str:
+    """Without the extremes of a measurement, which could point to a patient."""
+    values = values + 0.0  # not -0
+    if len(values) <= FEW:
+        return f"{values[0]:g} to {values[-1]:g}" if len(values) > 1 else f"all {values[0]:g}"
+    low, high = values[np.searchsorted(counts.cumsum() / counts.sum(), [0.05, 0.95])]
+    return f"mostly {low:.3g} to {high:.3g}".replace("e+0", "e")
+
+
+def _tidied(values: Array) -> Array:
     """Single precision stores 999.9 inexactly."""
+    rounded = np.round(values, 3)
+    return np.where(_customary(values), rounded, values)
+
+
+def _customary(values: Array) -> Array:
     rounded = np.round(values, 3)
     return CODES.take(np.searchsorted(CODES, rounded), mode="clip") == rounded
 
 
-def _spikes(seen: Array, real: list[float]) -> list[tuple[str, int]]:
-    values, counts = np.unique(seen, return_counts=True)
-    coded = _coded(values)
-    found = []
-    for end in (slice(None), slice(None, None, -1)):
-        # Codes come in families (97, 98, 99): try the longest run at this end first.
-        ordered, tally = values[end], counts[end]
-        run = int(np.argmin(np.append(coded[end], False)))
-        for size in range(min(run, len(values) - 1), 0, -1):
-            rest, weights = ordered[size:], tally[size:]
-            # Codes at the far end are not data either.
-            inner = np.logical_or.accumulate((~_coded(rest) | (np.abs(rest) < 50))[::-1])[::-1]
-            if inner.any() and _far(
-                ordered[size - 1], tally[:size].sum(), rest[inner], weights[inner]
-            ):
-                found += [
-                    (round(float(v), 3), int(n))
-                    for v, n in zip(ordered[:size], tally[:size], strict=True)
-                ]
+def _suspected(values: Array, counts: Array, visits: bool) -> Array:
+    """Marks, among sorted distinct values, those that stand apart from all the others."""
+    suspect = np.zeros(len(values), bool)
+    for end in (1, -1, 1):  # Codes at one end can hide those at the other.
+        order = np.flatnonzero(~suspect)[::end]
+        for size in range(min(_NEAREST, len(order) - 1), 0, -1):
+            outer, inner = order[:size], order[size:]
+            if not _code_like(values[outer], counts[outer]):
+                continue
+            split = _Split(values[outer], counts[outer], values[inner], counts[inner])
+            if (split.customary or not visits) and (split.apart_by_sign() or split.apart_by_gap()):
+                suspect[outer] = True
                 break
-    # A long tail can reach past a code, which then shows as a spike among lone values.
-    for j in np.flatnonzero(np.isin(values, (999, 9999)) & (counts >= 5)):
-        if (
-            counts[j] > 3 * np.sort(counts[max(0, j - 10) : j + 10])[-2:][0]
-            and counts[j:].sum() < len(seen) / 3
-        ):
-            found.append((float(values[j]), int(counts[j])))
-    return [(spell(code), count) for code, count in dict(found).items() if code not in real]
+    # A long tail can reach past 999, which then shows as a spike among lone values.
+    for j in np.flatnonzero(np.isin(values, (999, 9999)) & (counts >= SMALLEST_GROUP)).tolist():
+        around = np.delete(counts[max(0, j - FEW) : j + FEW], min(j, FEW))
+        in_tail = counts[j:].sum() < counts.sum() / 2
+        suspect[j] |= in_tail and counts[j] > _STEPS * around.max(initial=0)
+    return suspect
 
 
-def _far(code: float, count: int, rest: Array, weights: Array) -> bool:
-    gap, span = np.abs(rest - code).min(), np.ptp(rest)
-    if len(rest) == 1:  # a tick box
-        return bool(abs(code) > 90 and abs(rest[0]) < 10)
-    if gap <= 1.5 * np.abs(np.diff(rest)).max() and gap <= span and code > 0:
-        return False
-    if code < 0 <= rest.min() and len(rest) > 2:
-        return bool(code <= -7 or (count > 1 and gap > 1.5 * np.abs(np.diff(rest)).max()))
-    if count < (1 if "9" in spell(float(code)) else 3):
-        return bool(gap > 10 * span)
-    if count == 1:
-        return bool(gap > (1 if abs(code) > 90 else 3) * span)
-    spread = np.sqrt(np.cov(rest, fweights=weights))
-    crowd = count >= 5 and abs(code) > 70 and gap > 0.3 * span
-    return bool(gap > 2 and (crowd or gap >= span or gap > max(3.5 * spread, 0.2 * span)))
+def _code_like(values: Array, counts: Array) -> bool:
+    """Customary codes; or whole numbers, whatever their digits, that come again and again."""
+    again = np.where(values < 0, counts.sum(), counts) >= _AGAIN
+    return bool((_customary(values) | (again & (values % 1 == 0))).all())
+
+
+@dataclass(frozen=True)
+class _Split:
+    """A few values at one end, and the others, both from that end inwards."""
+
+    codes: Array
+    tally: Array
+    others: Array
+    weights: Array
+
+    @property
+    def customary(self) -> bool:
+        return bool(_customary(self.codes).all())
+
+    @property
+    def gap(self) -> float:
+        return abs(self.others[0] - self.codes[-1])
+
+    @property
+    def spread(self) -> float:
+        return float(np.sqrt(np.cov(self.others, fweights=self.weights)))
+
+    @property
+    def share(self) -> float:
+        return self.tally.sum() / (self.tally.sum() + self.weights.sum())
+
+    def apart_by_sign(self) -> bool:
+        """Negative where nothing else is: not the tail of a change, nor one choice of a few."""
+        if len(self.others) < 2 or not self.codes.max() < 0 <= self.others.min():
+            return False
+        if self.customary:
+            return True
+        edge = self.weights[:_STEPS]
+        thin = edge[0] < self.weights.max() / 2
+        smooth = len(self.codes) > 1 and _STEPS * self.tally[-1] >= edge[0]
+        near = self.gap <= max(1, self.spread)
+        tail = near and self.tally.max() <= 2 * edge.mean() and (thin or smooth)
+        return not tail and self.share < 1 / _NEAREST
+
+    def apart_by_gap(self) -> bool:
+        if len(self.others) == 1:  # a tick box
+            return self.customary and np.abs(self.codes).min() > 90 and abs(self.others[0]) < 10
+        if self.tally.sum() < _AGAIN:  # A lone customary code must be far out.
+            plain = self.others[~_customary(self.others) | (np.abs(self.others) < 10)]
+            return bool(plain.size and self.gap > 2 * np.ptp(plain) > 0)
+        if not (self.customary or self._matters()):
+            return False
+        step = np.abs(np.diff(self.others[: _NEAREST + 1])).max()
+        measured = len(self.others) > FEW  # Then the steps in the tail are long by chance.
+        broken = self.gap >= _STEPS * step or (measured and self.gap > 2 * self.spread)
+        return broken and self.gap > self.spread
+
+    def _matters(self) -> bool:
+        """For other digits: not doses, which are about equally common, nor a heaped tail."""
+        even = len(self.others) <= FEW and 0.5 < self.tally.mean() / self.weights.mean() < 2
+        if (even and self.gap <= 10 * np.ptp(self.others)) or self.share > 0.5:
+            return False
+        below_zero = self.codes.max() <= 0 < self.others.min()
+        return below_zero or max(self.share, 0.01) * self.gap > 0.1 * np.ptp(self.others)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,6 +39,7 @@ _DATE = (
     r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
     rf"|\d{{1,2}}[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})"
 )
+LIMIT = r"[<>≤≥]=? ?[\d.,]+"  # of detection
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
 
 
@@ -123,7 +125,7 @@ class Cells:
         limits = (
             words.any()
             and numbers.sum() > 1
-            and _matches(self.words.filter(words), r"^[<>≤≥]=? ?[\d.,]+$").all()
+            and _matches(self.words.filter(words), f"^{LIMIT}$").all()
         )
         return bool(by_cell or limits or numbers.sum() > max(5, 2 * words.sum()))
 
@@ -177,6 +179,16 @@ class Cells:
             values[self.content] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
         values[np.isin(values, self.declared_numbers)] = np.nan
         return values
+
+    def respelt(self, values: Array) -> str | None:
+        """Two words that became one of these numbers, as "1.1 and 1.10"."""
+        words = np.flatnonzero(self.content & np.isfinite(values))
+        twice = words[pd.Index(values[words]).duplicated(keep=False)]
+        for value in np.unique(values[twice][values[twice] % 1 > 0])[:50]:
+            spellings = sorted(set(self.spelt(values == value)))
+            if len(spellings) > 1:
+                return " and ".join(spellings[:2])
+        return None
 
     def strays(self, decimal: str) -> Array:
         return self.content & ~_matches(self.bare, _number_pattern(decimal))

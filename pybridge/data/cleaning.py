@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pybridge.data.cells import ALWAYS_MISSING, DOUBTFUL, Cells
 from pybridge.data.declarations import (
@@ -17,9 +18,12 @@ from pybridge.data.declarations import (
     numbers_among,
     spell,
 )
+from pybridge.data.grid import require_distinct
 from pybridge.data.identifiers import is_free_text, named_like_identifier
 from pybridge.errors import DataError, Notice, counted, listed
 from pybridge.numerics.linalg import Array
+
+_AS_SPELT = ("identifier", "date", "text")
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,7 @@ def with_text_names(data: pd.DataFrame) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"Expected a pandas DataFrame, not {type(data).__name__}; see pb.read.")
     names = [str(name) for name in data.columns]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"Duplicate column names: {listed(twice)}. Give each column its own name.")
+    require_distinct(names)
     if data.empty:
         raise DataError(f"The data have no {'rows' if names else 'columns'}.")
     return data.set_axis(names, axis=1)
@@ -48,8 +51,11 @@ def clean(
     known: Declarations,
     missing: Mapping[str, list[str]],
     dialect: Dialect | None,
-) -> tuple[dict[str, pd.Series], list[Notice]]:
-    """Cleaning twice changes nothing. A column with a stray word stays text, for the audit."""
+) -> tuple[dict[str, pd.Series], list[Notice], dict[str, str]]:
+    """The columns, the repairs, and where two spellings became one number.
+
+    Cleaning twice changes nothing. A column with a stray word stays text, for the audit.
+    """
     texts = {
         name: Cells(text, missing.get(name, ()))
         for name, column in columns.items()
@@ -59,21 +65,38 @@ def clean(
         name: cells
         for name, cells in texts.items()
         if (cells.mostly_numbers or not cells.content.any())
-        and known.types.get(name) != "identifier"
+        and not _keeps_spelling(name, cells, known)
         and (known.types.get(name) == "continuous" or not cells.zero_padded)
         and not isinstance(columns[name].dtype, pd.CategoricalDtype)
     }
     decimal = _decimal_mark(numeric, dialect or Dialect())
     markers = _markers_in_use(numeric)
-    cleaned, notices = {}, list[Notice]()
+    if ".imp" in columns and dialect and not (markers or dialect.quotes_text):
+        markers = {"na"}  # as mice's long form has it
+    cleaned, notices, merged = {}, list[Notice](), {}
     for name, column in columns.items():
         if name not in texts:
             cleaned[name] = _without(_as_quantity(name, column, notices), missing.get(name, []))
         elif name in numeric and (values := numeric[name].numbers(decimal)) is not None:
             cleaned[name] = _as_numbers(name, texts[name], values, column.index, notices)
+            # Only values that repeat could be taken for subjects.
+            if len(values) <= len(column) / 2 and (example := texts[name].respelt(values)):
+                merged[name] = example
         else:
             cleaned[name] = _as_words(name, texts[name], column, known, markers, dialect, notices)
-    return cleaned, notices
+    return cleaned, notices, merged
+
+
+def _keeps_spelling(name: str, cells: Cells, known: Declarations) -> bool:
+    """Whether it is declared not to be numbers, or they would lose something of an id: 1.10, 07."""
+    kind = known.types.get(name)
+    if not (kind in _AS_SPELT or (kind is None and named_like_identifier(name))):
+        return False
+    # A codebook repeats our own guesses, which must read as they did without it.
+    if kind and ("codebook" not in known.options or name in known.options.get("types", {})):
+        return True
+    words = cells.words.filter(cells.content)
+    return not pc.all(pc.match_substring_regex(words, r"^-?(0|[1-9]\d*)(\.0)?$")).as_py()
 
 
 def as_text(column: pd.Series) -> pa.Array | None:
@@ -157,7 +180,7 @@ def _as_words(
 ) -> pd.Series:
     real = known.real.get(name, [])
     as_stored = isinstance(column.dtype, pd.CategoricalDtype)
-    untouched = known.types.get(name) == "identifier" or (
+    untouched = known.types.get(name) in _AS_SPELT or (
         name not in known.types
         and not as_stored
         and (cells.dates or is_free_text(name, cells.counts[cells.content]))
@@ -181,9 +204,11 @@ def _as_words(
             w for w, u in zip(cells.words.to_pylist(), usual, strict=True) if w.split() != u.split()
         }
         if merged := merged - set(cells.spelt(absent)):
-            fact = (
-                f"In '{name}', {listed(sorted(merged))} joined the same level in another spelling."
+            # The spellings themselves could be a patient's name.
+            cells_moved = counted(
+                cells.counts[np.isin(cells.words.to_pylist(), list(merged))].sum(), "cell"
             )
+            fact = f"In '{name}', {cells_moved} joined a level spelt with other case or spacing."
             notices.append(Notice(fact, "If case matters, declare them real.", (name,)))
     rows = words.take(pa.array(cells.codes, mask=cells.by_row(absent, True)))
     text = pd.Series(pd.array(rows, dtype="str"), index=column.index)

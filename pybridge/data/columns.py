@@ -8,18 +8,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pybridge.data.audit import number_faults, stray_fault
+from pybridge.data.audit import Doubts, number_doubt, stray_doubt
 from pybridge.data.cells import Cells
 from pybridge.data.cleaning import as_text
 from pybridge.data.declarations import Declarations, spell
 from pybridge.data.identifiers import (
+    FEW,
+    could_be_codes,
     is_date_number,
     is_free_text,
     is_serial_number,
     named_like_identifier,
+    named_like_personal,
 )
-from pybridge.errors import DataError, LimitError, require_known
-from pybridge.limits import MAX_LEVELS
+from pybridge.data.independence import headcounts
+from pybridge.errors import DataError, LimitError, counted, require_known
+from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
 
 MODELLED = ("continuous", "binary", "nominal", "ordinal")
@@ -43,6 +47,43 @@ class Column:
     """The words behind a factor's codes."""
     numeric: bool = True
     label: str = ""
+    rare: tuple[float, ...] = ()
+    """The values of a discrete column that too few subjects have for them to be shown."""
+    withheld: tuple[str, ...] = ()
+    """The true levels, where `levels` has a stand-in for each rare one."""
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """The levels as the data have them: for matching cells, not for showing."""
+        return self.withheld or self.levels
+
+    def discreet(self) -> Column:
+        """With rare levels under names that could identify no one."""
+        if not (self.levels and self.rare):
+            return self
+        levels = list(self.spellings)
+        for number, code in enumerate(self.rare, 1):
+            levels[int(code)] = f"(rare level {number})"
+        return replace(self, levels=tuple(levels), withheld=self.spellings)
+
+    def levels_in_brief(self) -> str:
+        """For showing: the first few, without the rare ones."""
+        if not self.modelled or self.kind == "continuous":
+            return ""
+        common = [self.word(value) for value in self.support if value not in self.rare]
+        parts = [(" < " if self.kind == "ordinal" else ", ").join(common[:FEW])]
+        if len(common) > FEW:
+            parts.append(f"{len(common) - FEW} more")
+        if self.rare:
+            parts.append(counted(len(self.rare), "rare level"))
+        return ", and ".join(filter(None, parts))
+
+    @property
+    def could_be_codes(self) -> bool:
+        return self.kind == "continuous" and could_be_codes(self.name, self.values)
+
+    def disclosed(self) -> Column:
+        return replace(self, levels=self.withheld, withheld=()) if self.withheld else self
 
     @cached_property
     def missing(self) -> Array:
@@ -90,14 +131,19 @@ class Column:
         return replace(self, kind=kind) if kind in ("constant", "empty") else self
 
 
-def type_column(name: str, series: pd.Series, known: Declarations) -> Column:
-    """Type a cleaned column, or refuse it if a cell needs the user's decision."""
+def type_column(
+    name: str, series: pd.Series, known: Declarations, subject: Array | None = None
+) -> Column:
+    """Type a cleaned column, or refuse it if a cell needs the user's decision.
+
+    `subject` has each row's, where subjects repeat.
+    """
     declared = known.types.get(name)
     stored_as_factor = isinstance(series.dtype, pd.CategoricalDtype)
     if series.dtype.kind in "biuf" or (stored_as_factor and declared == "continuous"):
-        column = _numbers(name, series, declared, known.real.get(name, []))
+        column = _numbers(name, series, known, subject)
     elif stored_as_factor or as_text(series) is not None:
-        column = _words(name, series, declared)
+        column = _words(name, series, declared, subject)
     elif series.dtype.kind == "c":
         raise DataError(f"'{name}' holds complex numbers; leave it out.")
     else:
@@ -110,21 +156,39 @@ def type_column(name: str, series: pd.Series, known: Declarations) -> Column:
             f"indicators alone would need {len(column.levels) * len(series) * 8e-6:,.0f} MB of "
             "memory. Group the levels, or leave the column out."
         )
-    return replace(column, label=known.labels.get(name, ""))
+    return with_rare(replace(column, label=known.labels.get(name, "")), subject)
 
 
-def _numbers(name: str, series: pd.Series, declared: str | None, real: list[str]) -> Column:
+def with_rare(column: Column, subject: Array | None) -> Column:
+    if not (column.levels or column.kind == "binary"):
+        return column
+    codes = np.where(column.missing, -1, np.searchsorted(column.support, column.values))
+    rare = column.support[headcounts(codes, subject) < SMALLEST_GROUP]
+    return replace(column, rare=tuple(rare.tolist()))
+
+
+def as_categories(column: Column, kind: str = "nominal") -> Column:
+    """Numbers as the codes of a factor."""
+    codes = np.where(column.missing, np.nan, np.searchsorted(column.support, column.values))
+    factor = _factor(column.name, codes, list(map(spell, column.support.tolist())), kind)
+    return replace(factor, label=column.label)
+
+
+def _numbers(name: str, series: pd.Series, known: Declarations, subject: Array | None) -> Column:
     try:
         values = series.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise DataError(f"'{name}' is declared continuous but holds words.") from None
+    declared = known.types.get(name)
     seen = values[~np.isnan(values)]
-    if declared == "identifier" or (not declared and seen.size and is_serial_number(name, seen)):
-        return Column(name, "identifier", values)
+    if declared in UNMODELLED:
+        return Column(name, declared, values)
     if not declared and seen.size and is_date_number(name, seen):
         return Column(name, "date", values)
-    if seen.size and (faults := number_faults(name, values, seen, real)):
-        raise DataError("\n".join(faults))
+    if not declared and seen.size and is_serial_number(name, _once_each(values, subject)):
+        return Column(name, "identifier", values)
+    if seen.size and (doubt := number_doubt(name, values, known, subject)):
+        raise Doubts([doubt])
     if declared in ("nominal", "ordinal"):
         codes, distinct = _codes(series)
         return _factor(name, codes, [spell(level) for level in distinct.tolist()], declared)
@@ -134,30 +198,50 @@ def _numbers(name: str, series: pd.Series, declared: str | None, real: list[str]
     return Column(name, "binary" if two else "continuous", values)
 
 
-def _words(name: str, series: pd.Series, declared: str | None) -> Column:
+def _once_each(values: Array, subject: Array | None) -> Array:
+    """The values present; of a column that is constant within subjects, one for each."""
+    present = ~np.isnan(values)
+    if subject is None:
+        return values[present]
+    first = np.full(subject.max() + 1, np.nan)
+    first[subject[present]] = values[present]
+    constant = (first[subject[present]] == values[present]).all()
+    return first[~np.isnan(first)] if constant else values[present]
+
+
+def _words(name: str, series: pd.Series, declared: str | None, subject: Array | None) -> Column:
     codes, distinct = _codes(series)
     stored_as_factor = isinstance(series.dtype, pd.CategoricalDtype)
-    if declared == "identifier":
-        return Column(name, "identifier", codes, numeric=False)
+    if declared in UNMODELLED:
+        return Column(name, declared, codes, numeric=False)
+    kind = declared or ("ordinal" if stored_as_factor and series.cat.ordered else "nominal")
     if declared in (None, "continuous"):
-        counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
         if not stored_as_factor and (declared or any(map(str.isdigit, "".join(distinct[:2000])))):
             cells = Cells(as_text(series))
             if cells.dates:
                 return Column(name, "date", codes, numeric=False)
-            coded = cells.zero_padded or named_like_identifier(name)
+            coded = cells.zero_padded or named_like_identifier(name) or named_like_personal(name)
             if declared or (cells.mostly_numbers and not coded):
-                raise DataError(stray_fault(name, cells))
-        if is_free_text(name, counts):
+                raise Doubts([stray_doubt(name, cells)])
+        if len(distinct) and is_free_text(name, headcounts(codes, subject)):
             sentences = np.mean([" " in str(word) for word in distinct[:200]]) > 0.5
-            return Column(name, "text" if sentences else "identifier", codes, numeric=False)
+            kind = "text" if sentences or named_like_personal(name) else "identifier"
+            if not _could_group(name, headcounts(codes, None)):
+                return Column(name, kind, codes, numeric=False)
     levels = [spell(level) for level in distinct.tolist()]
     if not stored_as_factor:
         order = sorted(range(len(levels)), key=lambda i: (levels[i].casefold(), levels[i]))
         codes = np.append(np.argsort(order), np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
         levels = [levels[i] for i in order]
-    ordered = stored_as_factor and series.cat.ordered
-    return _factor(name, codes, levels, declared or ("ordinal" if ordered else "nominal"))
+    if kind in UNMODELLED:
+        return Column(name, kind, codes, tuple(levels), numeric=False)
+    return _factor(name, codes, levels, kind)
+
+
+def _could_group(name: str, rows: Array) -> bool:
+    """Whether a formula may name it as a factor, though no model takes it unasked."""
+    shared = rows[rows > 1].sum() > rows.sum() / 2
+    return bool(shared) and len(rows) <= (FEW if named_like_identifier(name) else MAX_LEVELS)
 
 
 def _factor(name: str, codes: Array, levels: list[str], kind: str) -> Column:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from pybridge.errors import DataError, Notice, distinct, require_known
 
-DECLARABLE = ("continuous", "binary", "nominal", "ordinal", "identifier")
+DECLARABLE = ("continuous", "binary", "nominal", "ordinal", "identifier", "date", "text")
+EVERY_COLUMN = "*"
 Values = Mapping[str, Any] | None
+Missing = Mapping[str, Any] | Iterable[Any] | float | None
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,21 @@ class Declarations:
     real: dict[str, list[str]] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     codes: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For a labelled column, the level that each code became."""
+    """For a labelled column, the label of each code."""
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    """The codes that were read as missing, by column or under "*" for the whole file."""
+    merged: dict[str, str] = field(default_factory=dict)
+    """Columns in which two spellings, such as 1.1 and 1.10, became one number; with an example."""
+    audited: tuple[str, ...] = ()
+    """Columns that passed the audit before their values were copied, by imputing or resampling."""
+    independent: bool = False
+    """Each row is a patient of its own, whatever repeats."""
     notices: tuple[Notice, ...] = ()
     source: str | None = None
     digest: str | None = None
     """The SHA-256 of that file, when it was read."""
+    layout: dict[str, Any] = field(default_factory=dict)
+    """What the user or the codebook said of that file: its sheet, header and so on."""
     options: dict[str, Any] = field(default_factory=dict)
     """What the user told `read` and `declare`."""
 
@@ -32,6 +44,7 @@ class Declarations:
     def of(data: pd.DataFrame) -> Declarations:
         stored = dict(data.attrs.get("pybridge", {}))
         notices = [Notice(fact, fix, tuple(on)) for fact, fix, on in stored.pop("notices", [])]
+        stored["audited"] = tuple(stored.get("audited", ()))
         return Declarations(**stored, notices=tuple(notices))
 
     def attached_to(self, data: pd.DataFrame) -> pd.DataFrame:

@@ -1,10 +1,10 @@
-"""Workbooks and the files of Stata, SPSS, SAS and R, each through its library."""
+"""Workbooks and the files of Stata, SPSS and SAS, each through its library."""
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,138 +12,117 @@ import pandas as pd
 import pyarrow as pa
 
 from pybridge.data.declarations import Declarations, spell
-from pybridge.data.grid import find_header, frame_from
-from pybridge.errors import DataError, listed, require_known
+from pybridge.data.grid import Layout, frame_from, joined_header
+from pybridge.data.identifiers import is_free_text
+from pybridge.data.value_labels import are_quantities
+from pybridge.errors import DataError, Notice, listed, require_known
 
 
-class NoDataFrame(DataError):
-    """An R file that holds something else, perhaps imputations."""
-
-
-def read_workbook(path: Path, sheet: str | int | None) -> pd.DataFrame:
+def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
-        if sheet is None:  # A sheet of one column, beside a table, is a note.
+        if layout.sheet is None:  # A sheet of one column, beside a table, is a note.
             widths = {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).width for name in names
             }
             names = [name for name in names if widths[name] >= min(2, max(1, *widths.values()))]
         chosen = book.get_sheet_by_name(
-            _only(names, sheet, "sheet"),
+            only(names, layout.sheet, "sheet"),
             load_merged_cells=path.suffix.lower() not in (".ods", ".xlsb"),
         )
         cells, merged = chosen.to_python(skip_empty_area=False), chosen.merged_cell_ranges or []
     rows = [[_cell(value) for value in row] for row in cells]
-    top = find_header(rows[:60])
-    if below := [first for first, last in merged if top < first[0] < last[0]]:
+    top, bottom = layout.header_span(rows)
+    if below := [first for first, last in merged if bottom < first[0] < last[0]]:
         raise DataError(
             f"Cells are merged downwards from row {below[0][0] + 1}, which would read as missing "
             "values. Unmerge and fill them."
         )
-    if top == len(rows) - 1:
+    if bottom == len(rows) - 1:
         raise DataError("The sheet has a header but no rows.")
     columns = [
         pa.chunked_array([column], pa.large_string())
-        for column in zip(*rows[top + 1 :], strict=True)
+        for column in zip(*rows[bottom + 1 :], strict=True)
     ]
-    return frame_from(rows[top], columns, sum(any(row) for row in rows[:top]))
+    return frame_from(
+        rows[: bottom + 1], top, joined_header(rows[top : bottom + 1]), columns, layout
+    )
 
 
-def read_labelled(path: Path, reader: str, encoding: str | None) -> pd.DataFrame:
+def read_labelled(path: Path, reader: str, layout: Layout) -> pd.DataFrame:
     """Stata, SPSS and SAS. Their declared missing values arrive as missing."""
     import pyreadstat
 
-    data, meta = getattr(pyreadstat, reader)(str(path), encoding=encoding)
-    codes = {}
-    for name, words in meta.variable_value_labels.items():
-        codes[name] = {spell(code): word for code, word in words.items()}
-        data[name] = _labelled(data[name], words, meta.variable_measure.get(name) == "ordinal")
-    labels = {name: text for name, text in meta.column_names_to_labels.items() if text}
-    return Declarations(labels=labels, codes=codes).attached_to(data)
-
-
-def read_r(path: Path, name: str | int | None) -> pd.DataFrame:
-    import rdata
-
-    def convert(node: Any) -> Any:
-        return rdata.conversion.convert(replace(parsed, object=node))
-
+    options = {"encoding": layout.encoding} if layout.encoding else {}
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about R classes with no Python counterpart
-        try:
-            parsed = rdata.parser.parse_file(path)
-        except ValueError as error:
-            raise NoDataFrame(
-                f"'{path.name}' holds more than data ({error}). Save the data frame alone with "
-                "saveRDS; for a mids, use pb.read_mids or `pybridge fit`."
-            ) from error
-        if path.suffix.lower() == ".rds" and not _is_frame(parsed.object):
-            raise NoDataFrame(
-                "The file holds no data frame. For a mids, use pb.read_mids or `pybridge fit`."
-            )
-        frames = {"": parsed.object} if path.suffix.lower() == ".rds" else _tagged(parsed.object)
-        frames = {key: node for key, node in frames.items() if _is_frame(node)}
-        node = frames[_only(list(frames), name, "data frame")]
-        content = convert(node)
-    data, labels = content.reset_index(drop=True).rename(columns=str), {}
-    codes = {}
-    for column, vector in zip(list(data), node.value, strict=True):
-        stated = {
-            key: value
-            for key, value in _tagged(vector.attributes).items()
-            if key in ("label", "labels", "class", "na_values", "na_range")
-        }
-        found = {key: convert(value) for key, value in stated.items()}
-        if "labels" in found:
-            words = map(str, convert(_tagged(stated["labels"].attributes)["names"]))
-            found["labels"] = dict(zip(pd.Series(found["labels"]).tolist(), words, strict=True))
-            codes[column] = {spell(code): word for code, word in found["labels"].items()}
-        if "label" in found:
-            labels[column] = str(next(iter(pd.Series(found["label"]))))
-        data[column] = _with_r_attributes(data[column], found)
-    return Declarations(labels=labels, codes=codes).attached_to(data)
+        warnings.simplefilter("ignore")  # about names that it has made distinct
+        data, meta = getattr(pyreadstat, reader)(str(path), **options)
+        formats, notices = _formats(_catalog(path, layout), options, layout.catalog is not None)
+    used = {name: str(kind).upper() for name, kind in meta.original_variable_types.items()}
+    named = {name: re.sub(r"[\d.]*$", "", kind) for name, kind in used.items()}  # without a width
+    words = {name: formats.get(kind) for name, kind in named.items()} | meta.variable_value_labels
+    codes = {name: in_code_order(labels) for name, labels in words.items() if labels}
+    types = {
+        name: measure
+        for name, measure in meta.variable_measure.items()
+        if measure in ("nominal", "ordinal") and _categorical(data[name], codes.get(name, {}))
+    }
+    labels = {name: text for name, text in meta.column_names_to_labels.items() if text}
+    known = Declarations(types=types, labels=labels, codes=codes)
+    return known.noting(notices).attached_to(data)
 
 
-def _is_frame(node: Any) -> bool:
-    classes = _tagged(node.attributes).get("class")
-    return classes is not None and any(word.value == b"data.frame" for word in classes.value)
+def _catalog(path: Path, layout: Layout) -> Path | None:
+    """SAS keeps value labels apart: in the file given, or by custom in one beside the data."""
+    if layout.catalog:
+        if not (given := Path(layout.catalog).expanduser()).is_file():
+            raise DataError(f"There is no catalogue '{layout.catalog}'.")
+        return given
+    if path.suffix.lower() != ".sas7bdat":
+        return None
+    beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+    return next((file for file in beside if file.is_file()), None)
 
 
-def _with_r_attributes(column: pd.Series, found: Mapping[str, Any]) -> pd.Series:
-    """Dates, and the value labels and missing codes that haven keeps."""
-    for kind, unit in (("Date", "D"), ("POSIXct", "s")):
-        if kind in list(found.get("class", [])):
-            return pd.to_datetime(column.astype(float), unit=unit)
-    if "na_values" in found:
-        column = column.mask(column.isin(list(found["na_values"])))
-    if "na_range" in found:
-        column = column.mask(column.between(*found["na_range"]))
-    if "labels" in found:
-        return _labelled(column, found["labels"], False)
-    return column
+def _formats(
+    catalog: Path | None, options: Mapping[str, str], asked: bool
+) -> tuple[dict[str, Any], list[Notice]]:
+    """A catalogue's value labels, by the name of their format."""
+    import pyreadstat
+
+    if catalog is None:
+        return {}, []
+    try:
+        formats = pyreadstat.read_sas7bcat(str(catalog), **options)[1].value_labels
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        fact = f"The catalogue '{catalog.name}' cannot be read ({error}), so codes have no labels."
+        if asked:
+            raise DataError(fact) from error
+        return {}, [Notice(fact)]
+    notice = Notice(f"Any value labels are from the catalogue '{catalog.name}'.")
+    return {name.upper(): labels for name, labels in formats.items()}, [notice]
 
 
-def _tagged(pairs: Any) -> dict[str, Any]:
-    """An R pairlist of parsed nodes, by name."""
-    found = {}
-    while pairs is not None and isinstance(pairs.value, tuple):
-        symbol = pairs.tag.referenced_object or pairs.tag
-        found[symbol.value.value.decode()], pairs = pairs.value
-    return found
+def _categorical(column: pd.Series, labels: Mapping[str, str]) -> bool:
+    """Whether to believe SPSS's measure, which it also gives unasked to ids, text and flags."""
+    counts = column.value_counts()
+    if column.dtype.kind not in "iuf":
+        return bool(labels)
+    if labels:
+        return not are_quantities(labels) and not is_free_text(column.name, counts.to_numpy())
+    whole = (counts.index % 1 == 0).all()
+    return bool(whole and len(counts) > 2 and not is_free_text(column.name, counts.to_numpy()))
 
 
-def _labelled(column: pd.Series, words: Mapping[Any, str], ordered: bool) -> pd.Series:
-    """A factor in code order if every value has a label; otherwise the numbers as they are."""
-    codes = sorted(code for code in column.dropna().unique() if code != "")
-    if not codes or not all(code in words for code in codes):
-        return column
-    levels = list(dict.fromkeys(words[code] for code in codes))
-    return column.astype(object).map(words).astype(pd.CategoricalDtype(levels, ordered))
+def in_code_order(labels: Mapping[Any, str]) -> dict[str, str]:
+    """Numbers before letters, which in Stata and SAS are kinds of missing value."""
+    codes = sorted(labels, key=lambda code: (isinstance(code, str), code))
+    return {spell(code): str(labels[code]) for code in codes}
 
 
-def _only(names: list[str], chosen: str | int | None, what: str) -> str:
+def only(names: list[str], chosen: str | int | None, what: str) -> str:
     if chosen is None:
         if not names:
             raise DataError(f"The file has no {what} with data in it.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import median_high
 
 import numpy as np
@@ -12,12 +13,93 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pybridge.data.cells import LIMIT, Cells
 from pybridge.data.declarations import Declarations, numbers_among
-from pybridge.errors import DataError, Notice, counted, listed
+from pybridge.errors import DataError, Notice, counted, listed, require_whole
 
+FIRST_ROWS, LAST_ROWS = 60, 6  # in which a header, and closing rows, are looked for
 _SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum|mean|average|median)(\W*|\s*[(:,].*| of .*)", re.IGNORECASE
+    r"((grand |sub)?(totals?|sum|mean|average|median|count)|std\.? ?dev\w*|valid n|n ?=)"
+    r"(\W*|\s*[(:,].*| of .*)",
+    re.IGNORECASE,
 )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about a file. None leaves it to be found."""
+
+    sheet: str | int | None = None
+    delimiter: str | None = None
+    header: int | Sequence[int] | None = None
+    footer: int | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    catalog: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"The decimal mark is '.' or ',', not '{self.decimal}'.")
+        mark = self.delimiter
+        if mark is not None and not (re.fullmatch(r"[\t -~]", str(mark)) and mark != '"'):
+            raise DataError(f"The delimiter is one character, such as ';' or a tab, not {mark!r}.")
+        for row in self.header_rows:
+            require_whole(row, "header, which counts rows from 1,", 1)
+        if self.footer is not None:
+            require_whole(self.footer, "footer", 0)
+
+    @property
+    def header_rows(self) -> list[int]:
+        if isinstance(self.header, list | tuple | range):
+            return list(self.header)
+        return [] if self.header is None else [self.header]  # type: ignore[list-item]
+
+    def header_span(self, rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+        """The positions of the first and the last row of the header."""
+        if not self.header_rows:
+            top = find_header(rows[:FIRST_ROWS])
+            bottom = top
+        else:
+            top, bottom = min(self.header_rows) - 1, max(self.header_rows) - 1
+        if bottom >= len(rows) or not any(map(str.strip, rows[top])):
+            raise DataError(f"Row {bottom + 1} is empty, so it cannot be the header.")
+        # Qualtrics has the questions, then their ids, below the names.
+        for position, row in enumerate(rows[bottom + 1 : bottom + 3], bottom + 1):
+            if any(cell.startswith('{"ImportId"') for cell in row):
+                return top, position
+        return top, bottom
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"Duplicate column names: {listed(twice)}. Give each column its own name.")
+
+
+def closing_error(what: str, rows: int) -> DataError:
+    return DataError(
+        f"The table ends with {what}, which is not a patient. Delete it, or leave out the last "
+        f"{counted(rows, 'row')} with --footer {rows} (footer= in pb.read). --footer 0 keeps all."
+    )
+
+
+def joined_header(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first row's names, but the second's below a gap or a heading over several columns."""
+    upper = [cell.strip() for cell in rows[0]]
+    if len(rows) == 1:
+        return list(rows[0])
+    lower = [cell.strip() for cell in rows[1]]
+    width = max(len(upper), len(lower))
+    upper += [""] * (width + 1 - len(upper))
+    lower += [""] * (width + 1 - len(lower))
+    names, heading = [], ""
+    for j in range(width):
+        heading = upper[j] or heading
+        spanned = not upper[j] or (not upper[j + 1] and lower[j + 1])
+        if not (spanned and lower[j]):
+            names.append(upper[j])
+        else:
+            names.append(lower[j] if lower.count(lower[j]) == 1 else f"{heading} {lower[j]}")
+    return names
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
@@ -37,49 +119,96 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
 
 
 def frame_from(
-    header: Sequence[str], columns: Sequence[pa.ChunkedArray], above: int
+    head: Sequence[Sequence[str]],
+    top: int,
+    header: Sequence[str],
+    columns: Sequence[pa.ChunkedArray],
+    layout: Layout,
 ) -> pd.DataFrame:
-    """A frame of text, without the blank margins. `above` counts the lines of a title."""
+    """A frame of text, without the blank margins. `head` has the rows down to the header's last."""
     names = [" ".join(name.strip("\ufeff\u200b").split()) for name in header]
     blank = [_blank(column) for column in columns]
     rows = np.flatnonzero(~np.logical_and.reduce(blank))
+    rows = rows[: max(0, len(rows) - (layout.footer or 0))]
     if not rows.size:
         raise DataError("The file has a header but no rows.")
-    named = [name for name in names if name]
-    if len(numbers_among(named)) == len(named) or (
-        len(numbers_among(named)) >= len(named) / 2
-        and any("." in n for n in named if numbers_among([n]))
-    ):
-        raise DataError(
-            f"The first row holds numbers ({listed(named)}), not column names. Add a header."
-        )
-    if twice := [name for name, count in Counter(named).items() if count > 1]:
-        raise DataError(f"Duplicate column names: {listed(twice)}. Give each column its own name.")
-    notices = [Notice(f"{counted(above, 'line')} above the header was skipped as a title.")] * bool(
-        above
-    )
+    kept = slice(rows[0], rows[-1] + 1)
+    columns = [column[kept] for column in columns]
+    if layout.header is None:
+        _refuse_numbers_as_names([name for name in names if name])
+        _refuse_second_header(columns, top + 1, len(head) + rows[0] + 1)
+    require_distinct([name for name in names if name])
     data: dict[str, pa.ChunkedArray] = {}
     types = {}
     for position, (name, column, empty) in enumerate(zip(names, columns, blank, strict=True)):
-        column = column[rows[0] : rows[-1] + 1]
         if not name:
-            if empty.all():
+            if empty[kept].all():
                 continue
             if data:
                 raise DataError(
-                    f"Column {position + 1} holds values but has no name. Name or delete it."
+                    f"Column {position + 1} holds values but has no name. Name or delete it, or "
+                    "give the header's row with --header (header= in pb.read)."
                 )
             if _counts_rows(column):
                 continue
             name = "row name"
             types[name] = "identifier"
         data[name] = column
-    _refuse_summary_row(next(iter(data.values())))
-    last = [cell for column in data.values() if (cell := (column[-1].as_py() or "").strip())]
-    if len(data) > 2 and len(last) == 1 and len(last[0].split()) > 2:
-        raise DataError(f"The table ends with a note ({last[0][:60]!r}). Delete that row.")
+    _refuse_repeated_header(data)
+    if layout.footer is None:
+        _refuse_closing_words(list(data.values()), rows - rows[0])
     frame = pd.DataFrame({name: pd.array(column, dtype="str") for name, column in data.items()})
-    return Declarations(types=types, notices=tuple(notices)).attached_to(frame)
+    notices = () if layout.header else _skipped(head, top)
+    return Declarations(types=types, notices=notices).attached_to(frame)
+
+
+def _skipped(head: Sequence[Sequence[str]], top: int) -> tuple[Notice, ...]:
+    facts = []
+    if above := sum(any(map(str.strip, row)) for row in head[:top]):
+        facts.append(f"{counted(above, 'line')} above the header was skipped as a title.")
+    if below := len(head) - top - 1:
+        facts.append(f"{counted(below, 'further header row')} of Qualtrics was skipped.")
+    return tuple(map(Notice, facts))
+
+
+def _refuse_numbers_as_names(names: list[str]) -> None:
+    numbers = [name for name in names if numbers_among([name])]
+    if numbers == names or (len(numbers) >= len(names) / 2 and "." in "".join(numbers)):
+        raise DataError(
+            f"The first row holds numbers ({listed(names)}), not column names. Add a header, or "
+            "give its row with --header (header= in pb.read)."
+        )
+
+
+def _refuse_second_header(columns: Sequence[pa.ChunkedArray], top: int, row: int) -> None:
+    """A patient has numbers where the other rows have them. A row of units or labels has words."""
+    worded = 0
+    for column in columns:
+        first = Cells(column[:1])
+        if not first.content.any():
+            continue
+        if first.numberlike.any():
+            return
+        below = Cells(column[1:FIRST_ROWS])
+        limit = re.fullmatch(LIMIT, first.words[0].as_py())
+        worded += bool(below.mostly_numbers and not limit)
+    filled = sum(bool((column[0].as_py() or "").strip()) for column in columns)
+    if worded >= 2 or worded == filled == 1:
+        raise DataError(
+            f"Row {row} has words where the rows below it have numbers, so it looks like a second "
+            f"header row, of units or labels. Skip it with --header {top}-{row}, or take the names "
+            f"from it with --header {row} (header=[{top}, {row}] or header={row} in pb.read). If "
+            f"it is a patient: --header {top}."
+        )
+
+
+def _refuse_repeated_header(data: dict[str, pa.ChunkedArray]) -> None:
+    names = list(data)
+    row = pc.index(data[names[0]], names[0]).as_py()
+    if row >= 0 and len(names) > 1 and all(data[name][row].as_py() == name for name in names[:3]):
+        raise DataError(
+            f"Data row {row + 1} repeats the header, as where two files were joined. Delete it."
+        )
 
 
 def _blank(column: pa.ChunkedArray) -> np.ndarray:
@@ -91,11 +220,12 @@ def _counts_rows(column: pa.ChunkedArray) -> bool:
     return any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
 
 
-def _refuse_summary_row(first_column: pa.ChunkedArray) -> None:
-    for cell in first_column[-4:].to_pylist():
-        if (
-            cell
-            and _SUMMARY.fullmatch(cell.strip())
-            and pc.sum(pc.equal(first_column, cell)).as_py() == 1
-        ):
-            raise DataError(f"The table ends with a summary row ('{cell}'). Delete that row.")
+def _refuse_closing_words(columns: list[pa.ChunkedArray], rows: np.ndarray) -> None:
+    """A row called Total or the like, or a note. `rows` are those that are not blank."""
+    for count in range(min(LAST_ROWS, len(rows)), 0, -1):
+        cell = columns[0][int(rows[-count])].as_py() or ""
+        if _SUMMARY.fullmatch(cell.strip()) and pc.sum(pc.equal(columns[0], cell)).as_py() == 1:
+            raise closing_error(f"a summary row ('{cell}')", count)
+    last = [cell for column in columns if (cell := (column[-1].as_py() or "").strip())]
+    if len(columns) > 2 and len(last) == 1 and len(last[0].split()) > 2:
+        raise closing_error(f"a note ({last[0][:60]!r})", 1)

@@ -1,44 +1,97 @@
-"""Telling identifiers, dates and free text from measurements and categories."""
+"""Telling identifiers, dates, free text and codes from measurements and categories."""
 
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
+from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
 
-_WHO = "case|patient|pat|pt|ppt|p|subject|subj|usubj|participant|record|person|study|sample|row"
-_NAME = re.compile(
-    rf"(^|[\W_])(id|mrn|ssn|uid|uuid|seqn)$|^id[\W_]|(?-i:[a-z]I[Dd])$|^unnamed: \d+$"
-    rf"|^({_WHO})[\W_]*(id|no|nr|num|number|name|code)\W*$|^(patient|subject|participant|s\W?no)$",
-    re.IGNORECASE,
+FEW = 12  # values: no more than a list of choices has
+_NUMBER = "(id|no|nr|num|number|code)"
+_PERSON = "patient|pat|pt|ppt|subject|subj|usubj|participant|person|respondent|individual"
+_SUBJECT = re.compile(
+    rf"id|mrn|ssn|seqn|patient|subject|subj|participant|({_PERSON}) ?({_NUMBER}|name)"
+    rf"|(record|medical record|nhs|mr) ?{_NUMBER}|id ({_PERSON})"
+)
+_IDENTIFIER = re.compile(
+    rf"(.* )?(id|pid|uid|uuid|mrn)|id .*|unnamed \d+|s ?no"
+    rf"|(case|study|hosp|hospital|chart|unit|reg|serial|sample|row|rand|screening) ?{_NUMBER}"
+)
+_PERSONAL = re.compile(
+    rf"((first|last|full|given|family|middle|sur|fore|nick|{_PERSON}) ?)?name|initials"
+    r"|(.* )?(address|street|e ?mail|(tele)?phone|comments?|remarks?|notes)( \d+)?"
+)
+_GROUPS = (
+    "site|cent(er|re)|clinic|hospital|ward|school|region|country|district|practice|cluster"
+    "|arm|group|grp|treatment|trt"
+)
+_GROUP = re.compile(
+    rf"(.* )?({_GROUPS}|hosp|unit|visit|event|trial|batch|doctor|surgeon|provider|rater)( .*)?"
+)
+_CATEGORY = re.compile(
+    rf"(.* )?({_GROUPS}|race|ethnic\w*|marital( status)?|religion|occupation|diagnosis|dx"
+    rf"|aetiology|etiology|cause|type|category|cat)( ?{_NUMBER}| \d)?"
+)
+_VISIT = re.compile(
+    r"(.* )?([an]?visit|time|timepoint|day|week|month|year|wave|period|occasion|event name"
+    r"|instance)s?( ?(n|no|num|number))?"
 )
 _DATE_NAME = re.compile(
     r"(^|[\W_]|birth|death|visit|start|end)(date|datum|dob|dod|dt)([\W_\d]|$)|[\W_]on$|(?-i:[a-z]Date)",
     re.IGNORECASE,
 )
-_CAPITALISED_WORD = re.compile(r"[A-Z]+(OID|UID|CID|PID|VID|LID|AID)")  # STEROID, FLUID, COVID
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> str:
+    """PatientID, patient_id and Patient.Id are all "patient id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.replace("#", " no"))).lower()
+
+
+def named_like_subject(name: str) -> bool:
+    return bool(_SUBJECT.fullmatch(_words(name)))
 
 
 def named_like_identifier(name: str) -> bool:
-    return bool(_NAME.search(name)) and not _CAPITALISED_WORD.fullmatch(name)
+    return named_like_subject(name) or bool(_IDENTIFIER.fullmatch(_words(name)))
 
 
-def is_free_text(name: str, counts: Array) -> bool:
-    """Whether words with these counts label individuals rather than groups."""
-    distinct, cells = len(counts), counts.sum()
-    return bool(
-        (distinct > 4 and distinct == cells)
-        or (distinct > 15 and cells < 2.5 * distinct)
-        or (distinct > 20 and (counts == 1).sum() > 0.8 * distinct)
-        or (distinct > 50 and cells < 8 * distinct)
-        or (distinct > 12 and named_like_identifier(name))
-    )
+def named_like_group(name: str) -> bool:
+    """Of subjects, or of rows: site_id repeats without any patient doing so."""
+    return bool(_GROUP.fullmatch(_words(name)))
+
+
+def named_like_category(name: str) -> bool:
+    words = _words(name)
+    counting = re.search(r"\b(n|num|number|days|times?|per|in|since) ", words)
+    return bool(_CATEGORY.fullmatch(words)) and not counting
+
+
+def named_like_visit(name: str) -> bool:
+    return bool(_VISIT.fullmatch(_words(name)))
+
+
+def named_like_personal(name: str) -> bool:
+    return bool(_PERSONAL.fullmatch(_words(name)))
+
+
+def is_free_text(name: str, subjects: Array) -> bool:
+    """Whether words that this many subjects share label individuals rather than groups."""
+    if named_like_personal(name) or (named_like_identifier(name) and len(subjects) > FEW):
+        return True
+    half = len(subjects) / 2
+    own = (subjects == 1).sum()
+    rare = (subjects < SMALLEST_GROUP).sum()
+    return bool(own > max(half, SMALLEST_GROUP - 1) or rare > max(half, FEW))
 
 
 def is_serial_number(name: str, seen: Array) -> bool:
-    """Whole numbers named like an identifier, or too dense to be all distinct by chance."""
+    """Whole numbers named like an identifier, or all distinct in a way that measures are not."""
     named = named_like_identifier(name)
     if not named and len(np.unique(seen[:300])) < min(300, len(seen)):
         return False
@@ -46,9 +99,12 @@ def is_serial_number(name: str, seen: Array) -> bool:
         return False
     distinct = len(np.unique(seen))
     if named:
-        return distinct > min(12, len(seen) - 1)
+        return distinct > min(FEW, len(seen) - 1)
     # Among n measurements over a range r, n²/2r pairs would be expected to tie.
-    return distinct == len(seen) and len(seen) ** 2 > 30 * (np.ptp(seen) + 1)
+    dense = len(seen) ** 2 > 30 * (np.ptp(seen) + 1)
+    widths = {len(f"{end:.0f}") for end in (seen.min(), seen.max())}
+    issued = len(widths) == 1 and 1e5 <= seen.min() < 1e15 and np.gcd.reduce(seen.astype(int)) == 1
+    return distinct == len(seen) and bool(dense or (issued and distinct > FEW))
 
 
 def is_date_number(name: str, seen: Array) -> bool:
@@ -58,3 +114,18 @@ def is_date_number(name: str, seen: Array) -> bool:
         "days|time|(^|_)(to|since)_", name, re.IGNORECASE
     )
     return bool(named) and any(a <= seen.min() and seen.max() <= b for a, b in ranges)
+
+
+def could_be_codes(name: str, values: Array) -> bool:
+    """Whether these numbers could stand for categories: by their name, or as 1, 2, 3 ..."""
+    named = named_like_category(name) or named_like_identifier(name)
+    if not named and (
+        np.fmin.reduce(values) != 1 or np.fmax.reduce(values) > 9 or named_like_visit(name)
+    ):
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < 3 or not (distinct == np.rint(distinct)).all():
+        return False
+    # Each code stands for a group, whereas a measurement seldom repeats.
+    shared = SMALLEST_GROUP * len(distinct) <= len(values)
+    return shared and bool(named or distinct[-1] == len(distinct))

@@ -15,15 +15,20 @@ from pybridge.data.declarations import Declarations, as_names, spell
 from pybridge.data.identifiers import named_like_identifier
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted, listed, require_known
+from pybridge.limits import MAX_VISITS
 from pybridge.numerics.linalg import Array
 
-MAX_VISITS = 50
 PREVIOUS = "yp"  # the last observed earlier outcome, under the isni package's name
 OBSERVED, GAP, DROPPED, START = range(4)
 
 
 def subjects_of(table: Table, id: str) -> Array:
     require_known(id, table.names, "column")
+    if id in table.known.merged:
+        raise DataError(
+            f"'{id}' has both {table.known.merged[id]}, which were read as one number. If they are "
+            f'two subjects, say: --types "{id}=identifier" (types= in pb.read).'
+        )
     codes = table.frame[id].factorize(sort=True)[0]
     if (codes < 0).any():
         raise DataError(
@@ -44,7 +49,9 @@ def visits_of(table: Table, id: str, time: str) -> tuple[Array, Array, tuple[str
     dtype = table.frame[time].dtype
     # Levels in alphabetical order say nothing of time, unless they are declared to be ordered.
     stated = isinstance(dtype, pd.CategoricalDtype) and (
-        dtype.ordered or dtype.categories.dtype.kind in "iuf" or names != sorted(names)
+        dtype.ordered
+        or dtype.categories.dtype.kind in "iuf"
+        or names not in (sorted(names), sorted(names, key=str.casefold))
     )
     if not (column.numeric or stated or dtype.kind in "mM"):
         order = _by_number(names, time)
@@ -61,18 +68,18 @@ def visits_of(table: Table, id: str, time: str) -> tuple[Array, Array, tuple[str
 
 
 def repeated_identifier(table: Table) -> str | None:
-    """The identifier with most values, if even that one repeats."""
-    names = (
-        n
-        for n in table.names
-        if named_like_identifier(n) or table.known.types.get(n) == "identifier"
-    )
+    """The subjects' column if they repeat; or else the finest identifier, such as a site's."""
+    if table.repeats:
+        return table.repeats.column
+    if table.known.independent:
+        return None
     counts = {
-        name: table.frame[name].nunique() / max(1, table.frame[name].count()) for name in names
+        name: table.frame[name].nunique()
+        for name in table.frame.columns
+        if named_like_identifier(name) or table.known.types.get(name) == "identifier"
     }
-    return (
-        max(counts, key=counts.__getitem__) if 0 < max(counts.values(), default=0) <= 0.95 else None
-    )
+    finest = max(counts, key=counts.__getitem__, default=None)
+    return finest if finest and 1 < counts[finest] < table.frame[finest].count() else None
 
 
 def repeats_notice(table: Table, name: str | None = None) -> list[Notice]:
@@ -110,6 +117,8 @@ def _comparable(table: Table, name: str) -> Array:
 
 def _by_number(names: list[str], time: str) -> list[int]:
     """Baseline, Week 2, Week 10: alphabetical order would be wrong."""
+    if all(re.fullmatch(r"\d{4}-\d\d(-\d\d([ T][\d:]+)?)?", name) for name in names):
+        return np.argsort(names).tolist()  # ISO dates
     parts = [re.fullmatch(r"(\D*?)((?:(?<!\w)-)?\d+(?:\.\d+)?)(\D*)", name) for name in names]
     first = [name.casefold() in ("baseline", "base", "bl", "pre") for name in names]
     wordings = {(part[1], part[3].rstrip("s")) for part in parts if part}

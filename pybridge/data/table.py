@@ -10,14 +10,16 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from pybridge.data.account import Reading
+from pybridge.data.audit import Doubt, Doubts
 from pybridge.data.cleaning import clean, with_text_names
-from pybridge.data.columns import UNMODELLED, Column, type_column
+from pybridge.data.columns import UNMODELLED, Column, as_categories, type_column, with_rare
 from pybridge.data.declarations import Declarations, as_names, spell
+from pybridge.data.identifiers import named_like_category
+from pybridge.data.independence import Repeats, refuse_stack
 from pybridge.errors import DataError, Notice, counted, distinct, listed, require_known
-from pybridge.limits import require_columns, require_room
+from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP, require_columns, require_room
 from pybridge.numerics.linalg import Array
-
-_RARE = 5  # rows in a level
 
 
 class Source(Protocol):
@@ -45,6 +47,8 @@ class Table:
         self.names: list[str] = list(self.frame.columns)
         self.rows = len(self.frame)
         self._columns: dict[str, Column] = {}
+        self._asked_for: frozenset[str] = frozenset()
+        refuse_stack(self.frame, self.known)
 
     @property
     def table(self) -> Table:
@@ -53,7 +57,26 @@ class Table:
     @property
     def origin(self) -> dict[str, Any]:
         """What a result inherits from its data."""
-        return {"source": self.known.source, "labels": self.known.labels, "given": self.given}
+        return {
+            "source": self.known.source,
+            "labels": self.known.labels,
+            "given": self.given,
+            "reading": Reading(tuple(self._columns.values()), self.known),
+        }
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        """Who has more than one row, if anyone has."""
+        return Repeats.of(self.frame, self.known)
+
+    @property
+    def _subject(self) -> Array | None:
+        return self.repeats.subject if self.repeats else None
+
+    def require_independent(self, rows: Array | None = None) -> None:
+        """For an analysis that was given no design: refuse subjects who repeat among `rows`."""
+        if self.repeats:
+            self.repeats.refuse(rows)
 
     def observed(self, name: str) -> Array:
         """A column as (1, rows): the lookup that evaluates an expression on the data as given."""
@@ -77,34 +100,48 @@ class Table:
         for name in fresh:
             require_known(name, self.names, "column")
         raw = {name: self.frame[name] for name in fresh}
-        cleaned, notices = clean(raw, self.known, {}, None)
+        cleaned, notices, _ = clean(raw, self.known, {}, None)
         self.known = self.known.noting(notices)
+        if changed := [name for name in fresh if cleaned[name] is not raw[name]]:
+            self.frame = self.frame.copy(deep=False)  # Results may share the old one.
+            for name in changed:
+                self.frame[name] = cleaned[name]
+        doubts: list[Doubt] = []
         faults = []
         for name, series in cleaned.items():
-            if series is not raw[name]:
-                self.frame[name] = series
             try:
-                self._columns[name] = type_column(name, series, self.known)
+                self._columns[name] = type_column(name, series, self.known, self._subject)
+            except Doubts as stop:
+                doubts += stop.doubts
             except DataError as fault:
                 faults.append(str(fault))
         if faults:
             raise DataError("\n".join(faults))
+        if doubts:
+            raise Doubts(doubts, self.known.source)
         return [self._columns[name] for name in wanted]
 
     def choose(
         self, names: str | Iterable[str] | None, exclude: str | Iterable[str] | None = None
     ) -> tuple[list[str], list[Notice]]:
-        """Those of `names` (all, by default) that a model can use, and why the others cannot."""
+        """Those of `names` (all, by default) that a model can use, and why the others cannot.
+
+        Rare levels lose their names here, unless the user put the column in the model.
+        """
         unwanted = as_names(exclude)
         for name in unwanted:
             require_known(name, self.names, "column")
         wanted = [
             n for n in (self.names if names is None else as_names(names)) if n not in unwanted
         ]
+        unseen = [name for name in wanted if not self.is_typed(name)]
+        self.columns(wanted)
         if names is not None:
-            self.take_as_measurements(wanted)
+            self._promote(wanted)
+        notices = self._weigh_codes([name for name in unseen if name not in self._asked_for])
+        for name in set(wanted) - self._asked_for:
+            self._columns[name] = self._columns[name].discreet()
         columns = self.columns(wanted)
-        notices = []
         for kind, description in UNMODELLED.items():
             if found := [column.name for column in columns if column.kind == kind]:
                 guessed = kind in ("identifier", "date", "text")
@@ -128,14 +165,54 @@ class Table:
         return usable, notices
 
     def take_as_measurements(self, names: Iterable[str]) -> None:
-        """A number that only looks like an identifier is a measurement once it is asked for."""
+        """Note that the user put these columns in the model."""
+        wanted = list(names)
+        self._promote(wanted)
+        self._asked_for |= set(wanted)
+
+    def _promote(self, names: Iterable[str]) -> None:
+        """What only looks like an identifier or text is data once it is asked for."""
         for column in self.columns(names):
-            if (
-                column.kind == "identifier"
-                and column.numeric
-                and column.name not in self.known.types
-            ):
+            if column.kind not in ("identifier", "text") or column.name in self.known.types:
+                continue
+            if column.numeric:
                 self._columns[column.name] = replace(column, kind="continuous")
+            elif column.levels:
+                kind = "binary" if len(column.levels) == 2 else "nominal"
+                self._columns[column.name] = replace(column, kind=kind)
+
+    def undecided_codes(self, names: Iterable[str]) -> list[str]:
+        """The columns whose numbers could as well be codes, and of which nobody has said."""
+        return [
+            column.name
+            for column in self.columns(names)
+            if column.name not in self.known.types and column.could_be_codes
+        ]
+
+    def take_as_categories(self, names: Iterable[str]) -> list[Notice]:
+        """Where no formula says what is meant, possible codes are levels: those fit a slope too."""
+        found = [n for n in self.undecided_codes(names) if len(self[n].support) <= MAX_LEVELS]
+        for name in found:
+            factor = with_rare(as_categories(self[name]), self._subject)
+            self._columns[name] = factor if name in self._asked_for else factor.discreet()
+        fact = f"Read as categories, since the numbers look like codes: {listed(found, most=30)}."
+        remedy = "For a slope, declare the type continuous."
+        return [Notice(fact, remedy, tuple(found))] if found else []
+
+    def _weigh_codes(self, names: list[str]) -> list[Notice]:
+        """Categories where the name says so. Scores 1 to 5 are too common to be changed unasked."""
+        notices = self.take_as_categories(filter(named_like_category, names))
+        if found := self.undecided_codes(names):
+            fact = f"Read as numbers, though they could be codes: {listed(found, most=30)}."
+            remedy = "Declare the type nominal or ordinal if they are, or else continuous."
+            notices.append(Notice(fact, remedy, tuple(found)))
+        return notices
+
+    def disclosed(self) -> Table:
+        """With every level under its own name, for models that the user has yet to write."""
+        table = self._copy(self.frame, {n: c.disclosed() for n, c in self._columns.items()})
+        table._asked_for = frozenset(self.names)
+        return table
 
     def notices(self, names: Iterable[str]) -> tuple[Notice, ...]:
         """What was repaired in these columns or the file, and their rare levels."""
@@ -176,7 +253,8 @@ class Table:
             series = series.astype(object).map(lambda cell: codes[spell(cell)], na_action="ignore")
         values = series.to_numpy(float, na_value=np.nan)
         label = self.known.labels.get(name, "")
-        self._columns[name] = Column(name, kind, values, levels, not levels, label)
+        column = Column(name, kind, values, levels, not levels, label)
+        self._columns[name] = with_rare(column, self._subject)
 
     def take(self, rows: Array) -> Table:
         """These rows. Columns already typed keep their types and levels."""
@@ -210,6 +288,8 @@ class Table:
     def _copy(self, frame: pd.DataFrame, columns: dict[str, Column]) -> Table:
         table = Table.__new__(Table)
         table.__dict__.update(self.__dict__, frame=frame, rows=len(frame), _columns=columns)
+        if frame is not self.frame:
+            table.__dict__.pop("repeats", None)
         return table
 
 
@@ -246,7 +326,7 @@ def _rare_levels(column: Column) -> Notice | None:
     rare = [
         f"'{level}' ({counted(count, 'row')})"
         for level, count in zip(column.levels, counts, strict=True)
-        if 0 < count < _RARE
+        if 0 < count < SMALLEST_GROUP
     ]
     fact = (
         f"'{column.name}' has rare levels, whose estimates will be unstable: "

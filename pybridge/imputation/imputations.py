@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
+from pybridge.data.declarations import Declarations, as_names
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted
 from pybridge.files import PathLike
 from pybridge.imputation.diagnostics import imputations_needed, r_hat, unmixed_notices
-from pybridge.imputation.plan import ColumnPlan, Plan
+from pybridge.imputation.plan import Plan
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.rubin import pool_scalars
 from pybridge.results import Result
@@ -37,6 +38,20 @@ class Imputations(Result):
     seed: int | None
     modelled: Table | None = None
     """The table as the chains saw it, with derived cells filled. It is not saved."""
+    computed: dict[str, Array] = field(default_factory=dict)
+    """(m, rows) for imported columns whose observed cells differ too, such as a centred one."""
+    frame: pd.DataFrame = field(init=False)
+    """The incomplete data, as they were before any later model cleaned a carried column."""
+    known: Declarations = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Matching copies values, which the audit must not then take for codes.
+        audited = as_names([*self.table.known.audited, *self.plan.columns])
+        object.__setattr__(self, "frame", self.table.frame)
+        object.__setattr__(self, "known", replace(self.table.known, audited=tuple(audited)))
+
+    def returned_by(self, call: str) -> Self:
+        return replace(self, call=call, table=self.table.disclosed())
 
     @cached_property
     def unmixed(self) -> list[Notice]:
@@ -46,11 +61,13 @@ class Imputations(Result):
     def empty(self) -> Array:
         """Marks the rows in which nothing was observed."""
         if self.plan.imported:
-            return self.table.frame.isna().all(axis=1).to_numpy()
+            return self.frame.isna().all(axis=1).to_numpy()
         return self.table.empty_rows(self.plan.columns)
 
     def stack(self, name: str, draws: range) -> Array:
         column = self.table[name]
+        if name in self.computed:
+            return self.computed[name][draws.start : draws.stop].copy()
         if name not in self.cells:
             return column.values[None]
         values = np.tile(column.values, (len(draws), 1))
@@ -63,10 +80,12 @@ class Imputations(Result):
             raise DataError(
                 f"The imputations are numbered 0 to {self.m - 1}; there is no {draw!r}."
             )
-        frame = self.table.frame.copy(deep=False)
+        frame = self.frame.copy(deep=False)
         for name, cells in self.cells.items():
             frame[name] = filled(frame[name], self.table[name], cells[draw])
-        return self.table.known.attached_to(frame)
+        for name, values in self.computed.items():
+            frame[name] = _as_cells(self.frame[name], self.table[name], values[draw])
+        return self.known.attached_to(frame)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return map(self.complete, range(self.m))
@@ -81,7 +100,10 @@ class Imputations(Result):
         return to_long(self, "mice")
 
     def export(self, path: PathLike, *, style: str | None = None, force: bool = False) -> None:
-        """Write the long form as .csv, .tsv, .parquet or .dta, in "mice" or "stata" style."""
+        """Write the long form as .csv, .tsv, .parquet or .dta, in "mice" or "stata" style.
+
+        `force` replaces a file that is not an earlier export.
+        """
         from pybridge.imputation.long_form import export
 
         export(self, path, style, force)
@@ -97,7 +119,7 @@ class Imputations(Result):
         column, cells = self.table[name], self.cells[name]
         groups = [values[~np.isnan(values)] for values in (column.values, cells)]
         if column.kind != "continuous":
-            levels = list(column.levels) or [f"{value:g}" for value in column.support]
+            levels = list(column.discreet().levels) or [f"{value:g}" for value in column.support]
             return levels, *(
                 np.array([np.mean(g == value) for value in column.support]) for g in groups
             )  # type: ignore[return-value]
@@ -140,10 +162,7 @@ class Imputations(Result):
         For a factor the mean is the share of its commonest level.
         """
 
-        def parts(name: str) -> list[ColumnPlan]:
-            """In long data, a column has a step for each visit."""
-            prefix = (f"{name} at ",) if self.plan.subject else ()
-            return [s for s in self.plan.steps if s.column == name or s.column.startswith(prefix)]
+        parts = self.plan.steps_of
 
         def worst_r_hat(name: str) -> float:
             traces = (self.traces[s.column] for s in parts(name) if s.column in self.traces)
@@ -192,4 +211,12 @@ def filled(series: pd.Series, column: Column, cells: Array) -> pd.Series:
         return series.take(rows).set_axis(series.index)
     values = column.values.copy()
     values[column.holes] = cells
-    return pd.Series(values, index=series.index)
+    return _as_cells(series, column, values)
+
+
+def _as_cells(series: pd.Series, column: Column, values: Array) -> pd.Series:
+    if not column.levels:
+        return pd.Series(values, index=series.index)
+    codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+    factor = pd.Categorical.from_codes(codes, column.spellings, column.kind == "ordinal")
+    return pd.Series(factor, index=series.index)

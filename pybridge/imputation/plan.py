@@ -47,6 +47,11 @@ class Plan:
     by_visit: tuple[str, ...] = ()
     """For long data, the columns that only tell the visit."""
 
+    def steps_of(self, name: str) -> list[ColumnPlan]:
+        """In long data, a column has a step for each visit."""
+        prefix = (f"{name} at ",) if self.subject else ()
+        return [s for s in self.steps if s.column == name or s.column.startswith(prefix)]
+
     def spans(self, term: Term) -> bool:
         """Whether separate models for each group or visit make the term linear."""
         rest = [v for v in term if not set(v.columns) <= {*self.by, *self.by_visit}]

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pybridge.data.declarations import Declarations
+from pybridge.data.independence import imputation_number
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, PybridgeError
 from pybridge.files import PathLike, atomic
@@ -21,14 +22,15 @@ from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.results import plain
 from pybridge.version import __version__
 
-FORMAT, VERSION = "pybridge-imputations", 1
+FORMAT, VERSION = "pybridge-imputations", 2
 ENDING = ".pbi"
-_DECLARED = ("types", "real", "labels", "codes", "notices")
+_ARRAYS = ("cells", "traces", "computed")
+_DECLARED = ("types", "real", "labels", "codes", "missing", "merged", "independent", "notices")
 
 
 def save(imputed: Imputations, path: PathLike, force: bool) -> None:
     table = imputed.table
-    frame, intervals = table.frame.copy(deep=False), {}
+    frame, intervals = imputed.frame.copy(deep=False), {}
     for name, dtype in frame.dtypes.items():  # Arrow cannot read back the levels that pd.cut makes.
         if isinstance(dtype, pd.CategoricalDtype) and isinstance(
             dtype.categories, pd.IntervalIndex
@@ -49,7 +51,7 @@ def save(imputed: Imputations, path: PathLike, force: bool) -> None:
             f"A column holds values that cannot be saved; make it text. {error}"
         ) from error
     typed = {
-        c.name: {"kind": c.kind, "levels": c.levels} for c in table.columns(imputed.plan.columns)
+        c.name: {"kind": c.kind, "levels": c.spellings} for c in table.columns(imputed.plan.columns)
     }
     manifest = {
         "format": FORMAT,
@@ -60,14 +62,13 @@ def save(imputed: Imputations, path: PathLike, force: bool) -> None:
         "seed": imputed.seed,
         "plan": asdict(imputed.plan),
         "notices": imputed.notices,
-        "declarations": {key: getattr(table.known, key) for key in _DECLARED},
+        "declarations": {key: getattr(imputed.known, key) for key in _DECLARED},
         "columns": typed,
         "object_columns": [
-            name for name, dtype in table.frame.dtypes.items() if dtype == np.dtype(object)
+            name for name, dtype in imputed.frame.dtypes.items() if dtype == np.dtype(object)
         ],
         "intervals": intervals,
-        "cells": list(imputed.cells),
-        "traces": list(imputed.traces),
+        **{folder: list(getattr(imputed, folder)) for folder in _ARRAYS},
     }
     with (
         atomic(path, imputed.source, kind="imputations file", force=force) as scratch,
@@ -78,8 +79,8 @@ def save(imputed: Imputations, path: PathLike, force: bool) -> None:
             options = pa.ipc.IpcWriteOptions(compression="zstd")
             with pa.ipc.new_stream(member, data.schema, options=options) as writer:
                 writer.write_table(data)
-        for folder, arrays in (("cells", imputed.cells), ("traces", imputed.traces)):
-            for number, array in enumerate(arrays.values()):
+        for folder in _ARRAYS:
+            for number, array in enumerate(getattr(imputed, folder).values()):
                 with archive.open(f"{folder}/{number}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
 
@@ -92,14 +93,14 @@ def is_saved(path: PathLike) -> bool:
         return "manifest.json" in archive.namelist()
 
 
-def load(path: PathLike) -> Imputations:
-    """Open a file written by `Imputations.save`."""
+def load(path: PathLike, *, independent: bool = False) -> Imputations:
+    """Open a file written by `Imputations.save`. `independent` is as in `declare`."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise DataError(f"There is no file '{path}'.")
     try:
         with zipfile.ZipFile(file) as archive:
-            return _restore(archive, str(file.resolve()))
+            return _restore(archive, str(file.resolve()), independent)
     except PybridgeError:
         raise
     except (
@@ -116,7 +117,7 @@ def load(path: PathLike) -> Imputations:
         ) from error
 
 
-def _restore(archive: zipfile.ZipFile, source: str) -> Imputations:
+def _restore(archive: zipfile.ZipFile, source: str, independent: bool) -> Imputations:
     manifest = json.loads(archive.read("manifest.json"))
     if manifest["format"] != FORMAT:
         raise ValueError("another format")
@@ -127,7 +128,7 @@ def _restore(archive: zipfile.ZipFile, source: str) -> Imputations:
         )
 
     def arrays(folder: str) -> dict[str, Any]:
-        names = enumerate(manifest[folder])
+        names = enumerate(manifest.get(folder, []))  # Version 1 has no computed columns.
         return {
             name: np.load(archive.open(f"{folder}/{i}.npy"), allow_pickle=False)
             for i, name in names
@@ -144,6 +145,10 @@ def _restore(archive: zipfile.ZipFile, source: str) -> Imputations:
         "notices": _notices(manifest["declarations"]["notices"]),
         "source": source,
     }
+    if independent:
+        stated["independent"] = True
+    if number := imputation_number(frame, Declarations()):  # Version 1 took a stack for patients.
+        stated["types"] = {number: "continuous"} | stated["types"]
     table = Table(Declarations(**stated).attached_to(frame))
     # The stored types stand, whatever today's rules would make of these columns.
     for name, typed in manifest["columns"].items():
@@ -158,11 +163,12 @@ def _restore(archive: zipfile.ZipFile, source: str) -> Imputations:
     ]
     lists = {key: tuple(value) for key, value in plan.items() if isinstance(value, list)}
     return Imputations(
-        table=table,
+        table=table.disclosed(),
         m=manifest["m"],
         cells=cells,
         plan=Plan(**plan | lists | {"steps": tuple(steps)}),
         traces=arrays("traces"),
+        computed=arrays("computed"),
         iterations=manifest["iterations"],
         seed=manifest["seed"],
         notices=_notices(manifest["notices"]),

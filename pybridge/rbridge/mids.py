@@ -3,43 +3,91 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybridge.data.declarations import Declarations, spell
 from pybridge.errors import DataError
 from pybridge.files import PathLike, atomic
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.long_form import from_long
+from pybridge.numerics.linalg import Array
 from pybridge.rbridge.session import Session
+
+_DAY = 86_400  # seconds
 
 
 def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> None:
-    """In R, readRDS(path) then works with complete(), with() and pool(). Needs R."""
+    """In R, readRDS(path) then works with complete(), with(), pool() and plot(). Needs R."""
     table, long = imputed.table, imputed.long()
     columns: dict[str, Any] = {name: long[name].to_numpy(float) for name in (".imp", ".id")}
-    levels, ordered = {}, []
+    levels, classes = {}, []
     for number, name in enumerate(table.names):
-        safe, column = (
-            f"v{number}",
-            table[name] if name in (*imputed.plan.columns, *imputed.cells) else None,
-        )
-        if column is not None:
-            completions = np.broadcast_to(
-                imputed.stack(name, range(imputed.m)), (imputed.m, table.rows)
-            )
-            columns[safe] = np.append(column.values, completions)
-        elif long[name].dtype.kind in "biuf":
-            columns[safe] = long[name].to_numpy(float, na_value=np.nan)
-        else:
-            columns[safe] = long[name].astype("str").to_numpy(object)
-        levels[safe] = np.array(column.levels if column else (), str)
-        ordered.append(bool(column and column.kind == "ordinal"))
+        cells = long[name]
+        if name in imputed.plan.columns and table[name].levels:
+            words = cells.astype(object).map(spell, na_action="ignore")
+            ordered = table[name].kind == "ordinal"
+            cells = words.astype(pd.CategoricalDtype(table[name].spellings, ordered))
+        columns[f"v{number}"], levels[f"v{number}"], kind = _for_r(cells)
+        classes.append(kind)
+    arguments = {
+        "long": columns,
+        "titles": table.names,
+        "levels": levels,
+        "classes": classes,
+        "labels": [imputed.labels.get(name, "") for name in table.names],
+        "model": _model(imputed),
+    }
     with atomic(path, imputed.source, kind="mids", force=force) as scratch, Session() as session:
-        arguments = {"long": columns, "titles": table.names, "levels": levels, "ordered": ordered}
         session.call("mids", "write_mids", arguments | {"path": str(scratch)})
+
+
+def _for_r(cells: pd.Series) -> tuple[Array, Array, str]:
+    """The cells, any levels, and the class that they are to have."""
+    levels = np.array([], str)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        levels = np.array(list(map(spell, cells.cat.categories)), str)
+        codes = cells.cat.codes.where(cells.notna()).to_numpy(float)
+        return codes, levels, "ordered" if cells.cat.ordered else "factor"
+    if pd.api.types.infer_dtype(cells) in ("date", "datetime", "datetime64"):
+        elapsed = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
+        seconds = elapsed.dt.total_seconds().to_numpy(float)
+        if (seconds % _DAY > 0).any():
+            return seconds, levels, "POSIXct"
+        return seconds / _DAY, levels, "Date"
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(float, na_value=np.nan), levels, "numeric"
+    return cells.astype("str").to_numpy(object), levels, "character"
+
+
+def _model(imputed: Imputations) -> dict[str, Any]:
+    """By column: the method, the predictors, and the chains' means and variances."""
+    names, plan = imputed.table.names, imputed.plan
+    sweeps = max((trace.shape[2] for trace in imputed.traces.values()), default=0)
+    owner = {step.column: name for name in names for step in plan.steps_of(name)}
+    methods = dict.fromkeys(names, "")
+    predictors = np.zeros((len(names), len(names)))
+    moments = np.full((2, imputed.m, sweeps, len(names)), np.nan)
+    for j, name in enumerate(names):
+        steps = plan.steps_of(name) if name in imputed.cells else []
+        for step in steps:
+            methods[name] = step.method
+            used = {owner.get(predictor, predictor) for predictor in step.predictors} - {name}
+            predictors[j, np.isin(names, list(used))] = 1
+        # In long data each visit has its own trace; the last visit's is the slowest to settle.
+        for trace in (imputed.traces[s.column] for s in steps if s.column in imputed.traces):
+            moments[:, :, : trace.shape[2], j] = trace[0], trace[1] ** 2
+    return {
+        "methods": list(methods.values()),
+        "predictors": predictors.ravel(),
+        "sweeps": sweeps,
+        "means": moments[0].ravel(),
+        "variances": moments[1].ravel(),
+    }
 
 
 def read_mids(path: PathLike) -> Imputations:
@@ -49,17 +97,24 @@ def read_mids(path: PathLike) -> Imputations:
         raise DataError(f"There is no file '{path}'.")
     with Session() as session:
         reply = session.call("mids", "read_mids", {"path": str(file)})
-    data = {}
-    for name, cells, levels, ordered in zip(
-        reply["titles"], reply["columns"], reply["levels"], reply["ordered"], strict=True
-    ):
-        if levels:
-            codes = np.nan_to_num(np.array(cells, float), nan=-1).astype(int)
-            data[name] = pd.Series(pd.Categorical.from_codes(codes, levels, bool(ordered)))
-        else:
-            data[name] = pd.Series(
-                cells, dtype="str" if any(isinstance(c, str) for c in cells) else float
-            )
-    long, copies = pd.DataFrame(data), int(reply["m"][0]) + 1
+    parts = zip(reply["columns"], reply["levels"], reply["classes"], strict=True)
+    long = pd.DataFrame(dict(zip(reply["titles"], starmap(_from_r, parts), strict=True)))
+    copies = int(reply["m"][0]) + 1
     long[".imp"], long[".id"] = np.divmod(np.arange(len(long)), len(long) // copies)
-    return replace(from_long(long), source=str(file))
+    labels = {n: text for n, text in zip(reply["titles"], reply["labels"], strict=True) if text}
+    imputed = from_long(Declarations(labels=labels, source=str(file)).attached_to(long))
+    methods = dict(zip(reply["titles"], reply["methods"], strict=True))
+    steps = [replace(s, method=methods[s.column] or s.method) for s in imputed.plan.steps]
+    return replace(imputed, plan=replace(imputed.plan, steps=tuple(steps)))
+
+
+def _from_r(cells: list[Any], levels: list[str], kind: str) -> pd.Series:
+    if kind == "character":
+        return pd.Series(cells, dtype="str")
+    numbers = pd.Series(cells, dtype=float)
+    if kind in ("factor", "ordered"):
+        codes = numbers.fillna(-1).astype(int)
+        return pd.Series(pd.Categorical.from_codes(codes, levels, kind == "ordered"))
+    if kind in ("Date", "POSIXct"):
+        return pd.to_datetime(numbers, unit="D" if kind == "Date" else "s")
+    return numbers

@@ -34,6 +34,7 @@ _TEMPLATES = {
     "MixtureFit": "mixture",
     "JointFit": "joint",
     "Fit": "fit",
+    "Codebook": "codebook",
     "Imputations": "imputations",
     "Patterns": "patterns",
     "McarTest": "mcar",

@@ -106,7 +106,9 @@ def mcar_test(
     to convergence, and there is no limit of 31 columns. Where small patterns or heavy tails would
     make the chi-square p-value mislead, it comes from resampling instead.
     """
-    return little_test(Table(data), columns, exclude)
+    table = Table(data)
+    table.require_independent()
+    return little_test(table, columns, exclude)
 
 
 def little_test(

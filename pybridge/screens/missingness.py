@@ -154,7 +154,9 @@ def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
     if column.kind == "continuous":
         cases = [("", [g.mean() for g in groups], [g.var(ddof=1) for g in groups])]
     else:
-        support = column.support[column.kind == "binary" :]
+        # A rare level is not named. With two levels, one says it all.
+        support = [value for value in column.support if value not in column.rare]
+        support = support[-1:] if column.kind == "binary" else support
         shares = {value: [(g == value).mean() for g in groups] for value in support}
         cases = [
             (

@@ -10,9 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.data.declarations import Declarations
+from pybridge.data.cleaning import with_text_names
+from pybridge.data.declarations import EVERY_COLUMN, Declarations
 from pybridge.data.fingerprint import fingerprint
+from pybridge.data.independence import Repeats, imputation_number
 from pybridge.data.reading import read, read_like
+from pybridge.data.stored_codebook import LAYOUT
 from pybridge.errors import DataError, Notice, distinct, listed, require_known
 from pybridge.files import PathLike, atomic
 from pybridge.results import plain
@@ -21,21 +24,36 @@ from pybridge.study.result import Study
 from pybridge.study.settings import Settings
 
 VERSION = 1
-_READING = ("sheet", "decimal", "encoding", "missing", "real", "types", "labels")
+_READING = (*LAYOUT, "codebook", "missing", "real", "types", "labels", "independent")
+_FILES = ("codebook", "catalog")
 _SETTINGS = tuple(part.name for part in fields(Settings))
 _KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "text in quotes": (
         str,
-        ("data", "external", "fingerprint", "outcome", "family", "id", "decimal", "encoding"),
+        (
+            *("data", "external", *_FILES, "fingerprint", "outcome", "family", "id"),
+            *("delimiter", "decimal", "encoding"),
+        ),
     ),
     "a list of names": (list | str, ("candidates", "auxiliary", "keep", "exclude")),
     "a whole number": (
         int,
-        ("format_version", "m", "iterations", "bootstrap", "bootstrap_m", "seed", "workers"),
+        (
+            "format_version",
+            "m",
+            "iterations",
+            "bootstrap",
+            "bootstrap_m",
+            "seed",
+            "workers",
+            "footer",
+        ),
     ),
-    "true or false": (bool, ("stepwise", "weighting")),
+    "true or false": (bool, ("stepwise", "weighting", "independent")),
     "text or a number": (str | int | float, ("event", "sheet")),
-    "a table": (dict, ("thresholds", "missing", "real", "types", "labels")),
+    "a row's number, or a list of them": (int | list, ("header",)),
+    "a table, or a list of codes": (dict | list, ("missing",)),
+    "a table": (dict, ("thresholds", "real", "types", "labels")),
 }
 
 
@@ -61,7 +79,8 @@ class AnalysisPlan:
         for key, value in content.items():
             require_known(key, kinds, "plan key")
             words, kind = kinds[key]
-            nested = isinstance(value, list) and not all(isinstance(name, str) for name in value)
+            items = value if isinstance(value, list) and key not in ("header", "missing") else []
+            nested = not all(isinstance(name, str) for name in items)
             if not isinstance(value, kind) or nested or (kind is int and isinstance(value, bool)):
                 raise DataError(f"In the plan, {key} must be {words}, not {value!r}.")
         return AnalysisPlan(content, file.parent)
@@ -73,8 +92,11 @@ class AnalysisPlan:
     def read(self, path: PathLike | None = None, **options: Any) -> pd.DataFrame:
         if not (path := path or self.path("data")):
             raise DataError("Name the data file, here or as data in a plan.")
-        stated = Declarations(options={k: self.content[k] for k in _READING if k in self.content})
-        return read(path, **stated.given(**options).options)
+        stated = {key: self.content[key] for key in _READING if key in self.content}
+        stated |= {key: self.path(key) for key in _FILES if key in stated}
+        if isinstance(stated.get("missing"), list):
+            stated["missing"] = {EVERY_COLUMN: stated["missing"]}
+        return read(path, **Declarations(options=stated).given(**options).options)
 
     def run(self, data: pd.DataFrame, **changes: Any) -> Study:
         """`changes` are arguments of `analyze`, and the result notes where they depart from it."""
@@ -90,7 +112,8 @@ class AnalysisPlan:
             options["external"] = read_like(external, data)
         if "outcome" not in (options := options | changes):
             raise DataError("Name the outcome, here or in a plan.")
-        study, notices = analyze(data, **options), []
+        data, notices = self._as_first_run(data, options)
+        study = analyze(data, **options)
         if departs:
             notices.append(
                 Notice(f"This run departs from its plan in {listed(departs, quote='')}.")
@@ -98,6 +121,27 @@ class AnalysisPlan:
         if (expected := self.content.get("fingerprint")) and expected != _fingerprint(study):
             notices.append(Notice("These data differ from those for which the plan was written."))
         return replace(study, notices=distinct(notices, study.notices))
+
+    def _as_first_run(
+        self, data: pd.DataFrame, options: dict[str, Any]
+    ) -> tuple[pd.DataFrame, list[Notice]]:
+        """Version 0.2 took any rows as independent, and the plans that it wrote repeat its runs."""
+        known = Declarations.of(data)
+        if "fingerprint" not in self.content or "id" in options or known.independent:
+            return data, []
+        repeats = Repeats.of(with_text_names(data), known)
+        number = imputation_number(data, known)
+        name = number or (repeats and repeats.column)
+        if not name or self.content["fingerprint"] != fingerprint(data, options.get("external")):
+            return data, []
+        notice = Notice(
+            f"By '{name}', each patient has several rows. They are taken as independent only to "
+            "repeat the stored run, whose standard errors are therefore too small.",
+            "Run the analysis anew, with one row for each patient.",
+        )
+        types = known.types | ({number: "continuous"} if number else {})
+        known = replace(known, types=types, independent=True)
+        return known.attached_to(data.copy(deep=False)), [notice]
 
 
 def run_plan(path: PathLike, data: pd.DataFrame | None = None, **changes: Any) -> Study:
@@ -118,13 +162,14 @@ def plan_text(study: Study, folder: Path | None = None) -> str:
     """Paths start from `folder`; without one they are bare names."""
     import tomlkit
 
+    options = dict(Declarations.of(study.given).options) if study.given is not None else {}
     sources = {"data": study.source, "external": study.external and study.external.source}
+    sources |= {key: options.pop(key, None) for key in _FILES}
     paths = {
         key: Path(os.path.relpath(source, folder or Path(source).parent)).as_posix()
         for key, source in sources.items()
         if isinstance(source, str)
     }
-    options = Declarations.of(study.given).options if study.given is not None else {}
     content = {"format_version": VERSION, **paths, "fingerprint": _fingerprint(study)}
     content |= {k: v for k, v in asdict(study.settings).items() if v not in (None, ())} | options
     return tomlkit.dumps(plain(content))

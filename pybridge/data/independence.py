@@ -1,0 +1,146 @@
+"""Rows that are not independent patients: stacked imputations, and subjects who repeat."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pybridge.data.declarations import Declarations
+from pybridge.data.identifiers import (
+    FEW,
+    named_like_group,
+    named_like_identifier,
+    named_like_subject,
+    named_like_visit,
+)
+from pybridge.errors import DataError
+from pybridge.limits import MAX_VISITS, SMALLEST_GROUP
+from pybridge.numerics.linalg import Array
+
+# The imputation's number and the row's, as mice, Stata, SPSS and SAS name them.
+STACKS = {
+    ".imp": ".id",
+    "mi_m": "mi_id",
+    "_mi_m": "_mi_id",
+    "_mj": "_mi",
+    "Imputation_": None,
+    "_Imputation_": None,
+}
+_RESPELT = re.compile(r"x?[._]*(imp|imputation|mi_m|mult)[._]*(n|no|num|number)?_*", re.IGNORECASE)
+_REDCAP = ("redcap_repeat_instrument", "redcap_repeat_instance", "redcap_event_name")
+_CHANCE_TIES = 20  # so many are expected that finding none is no accident
+_GLANCE = 2_000  # rows
+
+
+def imputation_number(data: pd.DataFrame, known: Declarations) -> str | None:
+    """The column that numbers several imputations, if the rows are a stack of them."""
+    for name in data.columns:
+        if name not in known.types and (name in STACKS or _RESPELT.fullmatch(str(name))):
+            sizes = data[name].value_counts()
+            # Under any other spelling it must show imputations 1 to m, all of one size.
+            numbered = sizes.drop(0, errors="ignore")
+            regular = set(numbered.index) == set(range(1, len(numbered) + 1))
+            regular = regular and len(numbered) > 1 and numbered.nunique() == 1
+            if regular or (name in STACKS and len(sizes) > 1):
+                return name
+    return None
+
+
+def refuse_stack(data: pd.DataFrame, known: Declarations) -> None:
+    if name := imputation_number(data, known):
+        raise DataError(
+            f"The rows are stacked imputations, numbered by '{name}', so each patient is there "
+            "several times. Pool them with `pybridge fit` (pb.from_long in Python), or keep the "
+            "rows of the incomplete data alone. If it is an ordinary variable, declare its type."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """Subjects with more than one row."""
+
+    column: str
+    subject: Array
+    """For each row, a code from 0. A row without an id is a subject of its own."""
+    cause: str
+
+    @staticmethod
+    def of(data: pd.DataFrame, known: Declarations) -> Repeats | None:
+        if known.independent:
+            return None
+        redcap = any(name in data for name in _REDCAP)
+        cause = "REDCap's events or repeated instruments" if redcap else "visits or readmissions"
+        for name in _subject_columns(data, known, redcap):
+            subject, distinct = data[name].factorize()
+            unknown = subject < 0
+            if SMALLEST_GROUP <= len(distinct) < (~unknown).sum():
+                subject[unknown] = len(distinct) + np.arange(unknown.sum())
+                return Repeats(name, subject, cause)
+        return None
+
+    def refuse(self, rows: Array | None) -> None:
+        """Unless each subject has one of these rows at most."""
+        subject = self.subject if rows is None else self.subject[rows]
+        if (count := len(np.unique(subject))) < len(subject):
+            raise DataError(
+                f"'{self.column}' repeats: {len(subject):,} rows belong to {count:,} subjects, as "
+                f"with {self.cause}, so they are not independent patients. Give the design "
+                f"(--id {self.column} and --time; id=, time= or model= in Python), or keep one row "
+                "for each. If the rows are independent, say so: --independent (independent=True "
+                "in pb.read or pb.declare)."
+            )
+
+
+def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> list[str]:
+    """The columns that could name the subject, by the best evidence that there is."""
+    names = [n for n in data.columns if known.types.get(n) in (None, "identifier")]
+    plain = [name for name in names if named_like_subject(name)]
+    if redcap and not plain:
+        return [data.columns[0]]
+    if plain:
+        return [*plain, *_once_at_each_visit(data)]
+    sizes = {
+        name: data[name].nunique()
+        for name in names
+        if (name in known.types or named_like_identifier(name)) and not named_like_group(name)
+    }
+    # Beside the finest identifier, a coarser one names families or the like.
+    finest = sorted(sizes, key=sizes.__getitem__)[-1:]
+    return [*(n for n in finest if n in known.types or sizes[n] > FEW), *_once_at_each_visit(data)]
+
+
+def _once_at_each_visit(data: pd.DataFrame) -> list[str]:
+    """Columns whose values repeat, yet never within a visit, where chance would have them do so."""
+    found = []
+    for time in filter(named_like_visit, data.columns):
+        visit, visits = data[time].factorize(use_na_sentinel=False)
+        if not 2 <= len(visits) <= MAX_VISITS:
+            continue
+        same_visit = ((np.bincount(visit) / len(visit)) ** 2).sum()
+        for name, column in data.items():
+            first = column.iloc[:_GLANCE]
+            measured = first.dtype.kind == "f" and (first.round() != first)[first.notna()].any()
+            if measured or named_like_visit(name) or _ties(first, visit[:_GLANCE]):
+                continue
+            sizes = column.value_counts().to_numpy()
+            pairs = (sizes * (sizes - 1) / 2).sum()
+            if pairs * same_visit > _CHANCE_TIES and not _ties(column, visit):
+                found.append(name)
+    return sorted(found, key=lambda name: data[name].dtype.kind == "f")
+
+
+def _ties(column: pd.Series, visit: Array) -> bool:
+    codes = column.factorize(use_na_sentinel=False)[0]
+    return bool(pd.Index(codes * (MAX_VISITS + 1) + visit).has_duplicates)
+
+
+def headcounts(codes: Array, subject: Array | None, size: int = 0) -> Array:
+    """How many subjects have each code from 0. NaN or a negative number is no code."""
+    present = codes >= 0
+    kept = codes[present].astype(np.intp)
+    if subject is not None:
+        kept = np.unique(kept * len(subject) + subject[present]) // len(subject)
+    return np.bincount(kept, minlength=size)

@@ -1,0 +1,105 @@
+"""Visits, instruments and stacked imputations are not independent patients."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import pybridge as pb
+from tests.support import DATA, cohort, said, table
+
+INPUT = DATA / "input"
+QUICK = {"m": 2, "seed": 1, "workers": 1}
+CALLS = {
+    "fit": lambda data: pb.fit("score ~ age", data),
+    "ipw": lambda data: pb.ipw("score ~ age", data),
+    "isni": lambda data: pb.isni("score ~ age", data),
+    "impute": lambda data: pb.impute(data, **QUICK),
+    "em": pb.em,
+    "mcar_test": pb.mcar_test,
+    "mechanism": lambda data: pb.mechanism("score ~ age", data),
+    "compare": lambda data: pb.compare("score ~ age", data, **QUICK),
+    "sensitivity": lambda data: pb.sensitivity("score ~ age", data, delta=[0, 1], **QUICK),
+    "selection_model": lambda data: pb.selection_model("score ~ age", data, gamma=[0]),
+    "analyze": lambda data: pb.analyze(data, "score", bootstrap=0, **QUICK),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_analysis_refuses_repeated_subjects_and_stacks(name):
+    trial = pb.demo_trial(subjects=40)
+    with pytest.raises(pb.PybridgeError, match="'id' repeats"):
+        CALLS[name](trial)
+    stack = pd.concat(trial.drop(columns="id").assign(_Imputation_=k) for k in (1, 2))
+    with pytest.raises(pb.PybridgeError, match="stacked imputations, numbered by '_Imputation_'"):
+        CALLS[name](stack)
+    with pytest.raises(pb.PybridgeError, match="stacked imputations"):
+        CALLS[name](pb.declare(stack, independent=True))
+    assert "repeats" not in said(CALLS[name](pb.declare(trial, independent=True)))
+
+
+@pytest.mark.parametrize("name", ["PatientID", "subject", "USUBJID", "mouse_id", "Chick"])
+def test_subjects_are_known_by_name_or_by_coming_once_to_each_visit(name):
+    trial = pb.demo_trial(subjects=60).rename(columns={"id": name}).assign(visit_id=range(240))
+    with pytest.raises(pb.PybridgeError, match=f"'{name}' repeats"):
+        pb.fit("score ~ age", trial)
+
+
+def test_sites_and_families_are_not_subjects():
+    data = cohort(200).assign(
+        site_id=np.arange(200) % 20, visit=np.arange(200) // 70, imp=[0, 1] * 100
+    )
+    assert "'site_id' repeats" in said(pb.fit("sbp ~ age", data))
+    families = data.assign(patient_id=range(200), family_id=np.arange(200) // 2)
+    assert pb.fit("sbp ~ age", families).n == data["sbp"].count()
+
+
+def test_redcap_instruments():
+    data = pb.read(INPUT / "redcap-repeated-instrument.csv")
+    with pytest.raises(pb.PybridgeError, match=r"'record_id' repeats.*instruments"):
+        pb.impute(data, **QUICK)
+    once = data[data["redcap_repeat_instrument"].isna()]
+    assert pb.fit("y ~ x", data).estimates == approx(pb.fit("y ~ x", once).estimates)
+
+
+def test_independence_is_declared_once_and_kept(command):
+    pb.demo_trial(subjects=40).to_csv("t.csv", index=False)
+    assert "--independent" in command("impute", "t.csv", code=1).stderr
+    command("impute", "t.csv", "--m", 2, "--independent", "-o", "i.pbi", "-o", "long.csv")
+    for saved in ("i.pbi", "long.csv"):
+        assert "2 imputations" in command("fit", saved, "score ~ age").stdout
+    command("impute", "t.csv", "--m", 2, "--id", "id", "--time", "visit", "-o", "i.pbi")
+    assert "'id' repeats" in command("fit", "i.pbi", "score ~ age", code=1).stderr
+    command("fit", "i.pbi", "score ~ age", "--independent")
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "term", "figure", "expected"),
+    [  # by mice::pool
+        ("spss-stacked-imputations.csv", "y ~ bmi + age", "bmi", "std_error", 0.12108),
+        ("imputations-without-the-original.csv", "y ~ bmi + age", "bmi", "estimate", 0.86885),
+        ("column-centred-within-each-imputation.csv", "y ~ bmi_c", "bmi_c", "estimate", 0.89241),
+    ],
+)
+def test_stacks_made_elsewhere_are_pooled(tmp_path, name, formula, term, figure, expected):
+    pb.from_long(INPUT / name).save(tmp_path / "saved.pbi")
+    for imputed in (pb.from_long(INPUT / name), pb.load(tmp_path / "saved.pbi")):
+        assert table(pb.fit(formula, imputed)).loc[term, figure] == approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("style", ["sas", "mlong", "computed outcome"])
+def test_other_stacks_pool_as_the_imputations_did(style):
+    imputed = pb.impute(cohort(80), m=3, iterations=2, seed=1)
+    long, formula = imputed.long(), "sbp ~ bmi + site"
+    expected = pb.fit(formula, imputed)
+    if style == "sas":
+        long = long[long[".imp"] > 0].drop(columns=".id").rename(columns={".imp": "_Imputation_"})
+    elif style == "mlong":
+        incomplete = np.tile(cohort(80).isna().any(axis=1), 4)
+        long = long[(long[".imp"] == 0) | incomplete]
+        long = long.rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
+    else:
+        long["later"], formula = long["sbp"].where(long[".imp"] > 0), "later ~ bmi + site"
+    assert pb.fit(formula, pb.from_long(long)).covariance.to_numpy() == approx(
+        expected.covariance.to_numpy()
+    )
