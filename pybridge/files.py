@@ -19,6 +19,7 @@ PathLike = str | os.PathLike[str]
 
 FIGURE_ENDINGS = (".pdf", ".svg", ".png")
 TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".dta")
+COMPANION = "codebook of an export"
 # How the outputs that nobody edits begin. Any other is known by its receipt.
 _OPENINGS = {
     "report": rb"\s*<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:",
@@ -84,6 +85,11 @@ def atomic(
             scratch.unlink()
     if kind and kind not in _OPENINGS:
         _keep_receipt(target, kind)
+
+
+def companion_of(table: Path) -> Path:
+    """Where an export keeps what its format cannot: types, labels and the order of levels."""
+    return table.with_name(f"{table.name}.toml")
 
 
 def digest_of(file: Path) -> str:

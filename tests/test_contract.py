@@ -60,6 +60,7 @@ def test_every_result(name, tmp_path):
     assert "nan" not in repr(result).split() and "<table" in result._repr_html_()
     page = pb.report(result, tmp_path / "report.html").read_text()
     assert all(part in page for part in ("<table", "Contents", "Methods", "Results", "Data hash"))
+    assert "How the columns were read" in page
     assert not re.search(r"\b(nan|(?<!=)None(?! of))\b", re.sub(r"<[^>]*>", " ", page))
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.notices = ()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from pytest import approx
 
@@ -85,6 +86,22 @@ def test_stacks_made_elsewhere_are_pooled(tmp_path, name, formula, term, figure,
     pb.from_long(INPUT / name).save(tmp_path / "saved.pbi")
     for imputed in (pb.from_long(INPUT / name), pb.load(tmp_path / "saved.pbi")):
         assert table(pb.fit(formula, imputed)).loc[term, figure] == approx(expected, abs=1e-5)
+
+
+def test_a_mids_cannot_hold_a_column_computed_afterwards(tmp_path):
+    imputed = pb.from_long(INPUT / "column-centred-within-each-imputation.csv")
+    with pytest.raises(pb.PybridgeError, match="cannot hold 'bmi_c'"):
+        pb.write_mids(imputed, tmp_path / "imp.rds")
+
+
+def test_a_stack_in_an_spss_file(command):
+    stack = pd.read_csv(INPUT / "spss-stacked-imputations.csv")
+    labels = {"Imputation_": {0: "Original data"}}
+    measure = {"Imputation_": "nominal"}
+    pyreadstat.write_sav(stack, "s.sav", variable_value_labels=labels, variable_measure=measure)
+    assert "0.1211" in command("fit", "s.sav", "y ~ bmi + age").stdout
+    assert "300 rows" in command("codebook", "s.sav", "-o", "book.toml").stdout
+    assert "stacked" in command("mcar", "s.sav", "--codebook", "book.toml", code=1).stderr
 
 
 @pytest.mark.parametrize("style", ["sas", "mlong", "computed outcome"])

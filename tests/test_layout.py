@@ -91,6 +91,12 @@ def test_the_overrides_on_the_command_line(command):
     assert run.stdout.strip() == pb.patterns(data).text()
 
 
+def test_labels_below_the_names_of_a_questionnaire(read):
+    with pytest.raises(pb.PybridgeError, match="second header row"):
+        read("q1,q2\nDo you smoke?,Your sex\n" + "Yes,F\nNo,M\n" * 10)
+    assert len(read("id,crp,alb,sex\nA0,not done,not done,F\n" + "A1,2,3,F\n" * 10)) == 11
+
+
 def test_joined_files_are_named(read):
     with pytest.raises(pb.PybridgeError, match="row 41 repeats the header"):
         read(2 * patients().to_csv(index=False))

@@ -137,6 +137,19 @@ def test_codes_are_a_slope_only_in_a_formula(name):
     assert "codes" not in said(pb.impute(declared, **QUICK))
 
 
+def test_a_name_alone_makes_no_category_or_identifier():
+    random = np.random.default_rng(0)
+    measures = {
+        "age_at_diagnosis": random.integers(30, 80, 600),
+        "years_school": random.integers(8, 17, 600),
+        "hospital": random.poisson(12, 600),
+        "LV_ID": random.normal(4.8, 0.5, 600).round(1).astype(str),
+    }
+    others = {"has_phone": ["yes", "no"] * 300, "_1_age": random.normal(size=600)}
+    found = types(pd.DataFrame(measures | others))
+    assert list(found.values()) == [*["continuous"] * 4, "binary", "imputed"]
+
+
 def coded(seed):
     """Values, and codes that stand apart from them."""
     random = np.random.default_rng(seed)
@@ -152,6 +165,9 @@ def coded(seed):
     yield random.integers(0, 11, n), [-1]
     yield random.integers(1, 6, n), [-2, -1]
     yield random.integers(1, 5, n), [44]
+    yield random.integers(1, 6, n), [7, 9]
+    yield random.integers(0, 16, n), [55, 66, 77, 99]
+    yield random.integers(18, 90, 5 * n), [99]
     yield random.normal(130, 15, n).round(), [0, 1000]
 
 

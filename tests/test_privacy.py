@@ -68,6 +68,8 @@ def test_names_in_long_data(column):
     for result in (pb.patterns(data), pb.impute(data, id="id", time="visit", **QUICK)):
         assert "Zzname" not in shown(result)
     assert "Zzname" not in shown(pb.patterns(data.drop(columns="id")))
+    unnamed = data.rename(columns={"id": "who", "visit": "when"})
+    assert "Zzname" not in shown(pb.impute(unnamed, id="who", time="when", **QUICK))
 
 
 @pytest.mark.parametrize("column", ["comments", "v1"])

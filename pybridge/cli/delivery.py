@@ -16,9 +16,11 @@ from pybridge.cli.progress import progress
 from pybridge.cli.values import Options
 from pybridge.errors import PybridgeError, listed
 from pybridge.files import (
+    COMPANION,
     FIGURE_ENDINGS,
     TABLE_ENDINGS,
     atomic,
+    companion_of,
     require_new_folder,
     require_writable,
 )
@@ -37,6 +39,8 @@ class Writer(NamedTuple):
     """Of output, which is what it may replace."""
     write: Callable[..., None]
     """Takes the result, the path and `force`."""
+    is_data: bool = False
+    """Then a codebook may be written beside it."""
 
 
 class Delivery:
@@ -76,6 +80,10 @@ class Delivery:
             for source in filter(None, sources):
                 require_writable(path, source, force=True)
             require_writable(path, kind=kind, force=self.force)
+        data = [p for p in self.paths if (w := self.writers.get(_ending(p))) and w.is_data]
+        self.companions = [companion_of(Path(path)) for path in data]
+        for companion in self.companions:
+            require_writable(companion, options.get("codebook"), kind=COMPANION, force=self.force)
         for folder in folders:
             require_new_folder(folder)
 
@@ -111,6 +119,8 @@ class Delivery:
             check.export(self.r_script)
         for path in self.written:
             click.echo(f"Wrote {path}", err=True)
+        for companion in filter(Path.exists, self.companions):
+            click.echo(f"Keep {companion} beside it, for its types and labels", err=True)
         if check is not None and self.check_r and not check.ok:
             sys.exit(R_DISAGREES)
         if getattr(result, "interrupted", False):

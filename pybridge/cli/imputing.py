@@ -66,7 +66,7 @@ def impute(style: str | None, **options: Any) -> None:
     """
     from pybridge.imputation.storage import ENDING
 
-    long = Writer("long table", partial(pb.Imputations.export, style=style))
+    long = Writer("long table", partial(pb.Imputations.export, style=style), is_data=True)
     writers = dict.fromkeys(TABLE_ENDINGS, long)
     writers[ENDING] = Writer("imputations file", pb.Imputations.save)
     writers[".rds"] = Writer("mids", _write_mids)

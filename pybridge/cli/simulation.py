@@ -47,7 +47,7 @@ def ampute(**options: Any) -> None:
     def write(result: Any, path: str, force: bool) -> None:
         write_data(result.given, path, result.source, kind=kind, force=force)
 
-    deliver = Delivery(options, dict.fromkeys(TABLE_ENDINGS, Writer(kind, write)))
+    deliver = Delivery(options, dict.fromkeys(TABLE_ENDINGS, Writer(kind, write, is_data=True)))
     data = values.read_data(options)
     values.take_names(options, data.columns, "columns", "depends_on")
     if "columns" not in options:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -118,15 +119,24 @@ def demo(save_data: str | None, save_trial: str | None, **options: Any) -> None:
     from pybridge.study.demo import SEED, demo_cohort, demo_study, demo_trial
 
     options["output"] = options["output"] or ("pybridge-demo.html",)
-    data_sets = [(save_data, "demo cohort"), (save_trial, "demo trial")]
+    options["seed"] = SEED if options["seed"] is None else options["seed"]
+    asked = [
+        (save_data, "demo cohort", demo_cohort(options["seed"])),
+        (save_trial, "demo trial", demo_trial()),
+    ]
+    wanted = [(path, kind, data) for path, kind, data in asked if path and not _holds(path, data)]
+    data_sets = [(path, kind) for path, kind, _ in wanted]
     deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, data_sets=data_sets)
-    options = {"seed": SEED} | {key: value for key, value in options.items() if value is not None}
-    if save_data:
-        write_table(
-            demo_cohort(options["seed"]), save_data, kind="demo cohort", force=deliver.force
-        )
-    if save_trial:
-        write_table(demo_trial(), save_trial, kind="demo trial", force=deliver.force)
+    for path, kind, data in wanted:
+        write_table(data, path, kind=kind, force=deliver.force)
+    options = {key: value for key, value in options.items() if value is not None}
     with progress() as show:
         study = demo_study(**options, progress=show)
     deliver(study)
+
+
+def _holds(path: str, data: Any) -> bool:
+    """Whether the file is already what would be written."""
+    file = Path(path).expanduser()
+    content = data.to_csv(index=False).encode()
+    return file.is_file() and file.stat().st_size == len(content) and file.read_bytes() == content

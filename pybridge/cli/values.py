@@ -167,7 +167,8 @@ def _rows(text: str) -> int | list[int]:
 
 def _values(text: str, option: str) -> list[str]:
     """A list with commas. Words may hold a comma themselves, so they also count whole."""
-    if re.fullmatch(r"-?(9+,9|(9+),\2|\d+,0\d+)", text):
+    # 999,9 and -99,0 are single codes where the decimal mark is a comma.
+    if re.fullmatch(r"-?((\d)\2*,\2|(9+),\3|\d+,0\d*)", text):
         raise click.UsageError(
             f"'{text}' could be one number or two. Write a decimal point, or repeat --{option}."
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,10 @@ class Doubt:
     """A cell for the message alone."""
 
     def __str__(self) -> str:
-        return f"'{self.column}' {self.evidence.replace('a word', f'{self.example!r}', 1)}."
+        evidence = self.evidence
+        if self.example:
+            evidence = evidence.replace("a word", f"'{self.example}'", 1)
+        return f"'{self.column}' {evidence}."
 
 
 class Doubts(DataError):
@@ -86,7 +90,9 @@ def number_doubt(
         return Doubt(name, f"is infinite in {where}", tuple(map(spell, np.unique(values[rows]))))
     if max(-low, high) > 1e100:
         return Doubt(name, f"holds {max(-low, high):.3g}, too large to compute with; rescale it")
-    if name in known.audited:
+    ends = np.array([low, high])
+    possible = (_customary(ends) | (ends % 1 == 0)).any() or low < 999 < high
+    if name in known.audited or not possible:
         return None
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     heads = counts
@@ -94,7 +100,7 @@ def number_doubt(
         positions = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
         heads = headcounts(positions, subject)
     suspect = _suspected(distinct, heads, named_like_visit(name))
-    suspect &= ~np.isin(_tidied(distinct), numbers_among(known.real.get(name, [])))
+    suspect[suspect] = ~np.isin(_tidied(distinct[suspect]), numbers_among(known.real.get(name, [])))
     if not suspect.any():
         return None
     codes = [spell(code) for code in _tidied(distinct[suspect]).tolist()]
@@ -156,28 +162,31 @@ def _customary(values: Array) -> Array:
 def _suspected(values: Array, counts: Array, visits: bool) -> Array:
     """Marks, among sorted distinct values, those that stand apart from all the others."""
     suspect = np.zeros(len(values), bool)
-    for end in (1, -1, 1):  # Codes at one end can hide those at the other.
+    for again, end in enumerate((1, -1, 1)):  # Codes at one end can hide those at the other.
+        if again == 2 and not suspect.any():
+            break
         order = np.flatnonzero(~suspect)[::end]
-        for size in range(min(_NEAREST, len(order) - 1), 0, -1):
+        outermost = order[: min(_NEAREST, len(order) - 1)]
+        for size in range(_code_like(values[outermost], counts[outermost]), 0, -1):
             outer, inner = order[:size], order[size:]
-            if not _code_like(values[outer], counts[outer]):
-                continue
-            split = _Split(values[outer], counts[outer], values[inner], counts[inner])
-            if (split.customary or not visits) and (split.apart_by_sign() or split.apart_by_gap()):
+            split = _Split(values[outer], counts[outer], values[inner], counts[inner], visits)
+            if split.apart():
                 suspect[outer] = True
                 break
     # A long tail can reach past 999, which then shows as a spike among lone values.
-    for j in np.flatnonzero(np.isin(values, (999, 9999)) & (counts >= SMALLEST_GROUP)).tolist():
+    spikes = ((values == 999) | (values == 9999)) & (counts >= SMALLEST_GROUP)
+    for j in np.flatnonzero(spikes).tolist():
         around = np.delete(counts[max(0, j - FEW) : j + FEW], min(j, FEW))
         in_tail = counts[j:].sum() < counts.sum() / 2
         suspect[j] |= in_tail and counts[j] > _STEPS * around.max(initial=0)
     return suspect
 
 
-def _code_like(values: Array, counts: Array) -> bool:
-    """Customary codes; or whole numbers, whatever their digits, that come again and again."""
-    again = np.where(values < 0, counts.sum(), counts) >= _AGAIN
-    return bool((_customary(values) | (again & (values % 1 == 0))).all())
+def _code_like(values: Array, counts: Array) -> int:
+    """How many of these, from the first, are customary codes or whole numbers that recur."""
+    recur = np.where(values < 0, counts[values < 0].sum(), counts) >= _AGAIN
+    plausible = _customary(values) | (recur & (values % 1 == 0))
+    return int(np.logical_and.accumulate(plausible).sum())
 
 
 @dataclass(frozen=True)
@@ -188,8 +197,10 @@ class _Split:
     tally: Array
     others: Array
     weights: Array
+    visits: bool
+    """The column is named like a schedule, whose spacing is uneven by design."""
 
-    @property
+    @cached_property
     def customary(self) -> bool:
         return bool(_customary(self.codes).all())
 
@@ -197,20 +208,24 @@ class _Split:
     def gap(self) -> float:
         return abs(self.others[0] - self.codes[-1])
 
-    @property
+    @cached_property
     def spread(self) -> float:
-        return float(np.sqrt(np.cov(self.others, fweights=self.weights)))
+        shares = self.weights / self.weights.sum()
+        return float(np.sqrt(shares @ (self.others - shares @ self.others) ** 2))
 
     @property
     def share(self) -> float:
         return self.tally.sum() / (self.tally.sum() + self.weights.sum())
 
-    def apart_by_sign(self) -> bool:
+    def apart(self) -> bool:
+        return (self.customary or not self.visits) and (self._by_sign() or self._by_gap())
+
+    def _by_sign(self) -> bool:
         """Negative where nothing else is: not the tail of a change, nor one choice of a few."""
         if len(self.others) < 2 or not self.codes.max() < 0 <= self.others.min():
             return False
-        if self.customary:
-            return True
+        if self.customary or self.tally.sum() < _AGAIN:
+            return self.customary
         edge = self.weights[:_STEPS]
         thin = edge[0] < self.weights.max() / 2
         smooth = len(self.codes) > 1 and _STEPS * self.tally[-1] >= edge[0]
@@ -218,15 +233,21 @@ class _Split:
         tail = near and self.tally.max() <= 2 * edge.mean() and (thin or smooth)
         return not tail and self.share < 1 / _NEAREST
 
-    def apart_by_gap(self) -> bool:
+    def _by_gap(self) -> bool:
         if len(self.others) == 1:  # a tick box
             return self.customary and np.abs(self.codes).min() > 90 and abs(self.others[0]) < 10
-        if self.tally.sum() < _AGAIN:  # A lone customary code must be far out.
-            plain = self.others[~_customary(self.others) | (np.abs(self.others) < 10)]
-            return bool(plain.size and self.gap > 2 * np.ptp(plain) > 0)
-        if not (self.customary or self._matters()):
-            return False
         step = np.abs(np.diff(self.others[: _NEAREST + 1])).max()
+        if self.gap < min(2 * step, self.spread):
+            return False
+        # A scale ends abruptly, unlike a tail. Then one unused value is gap enough.
+        abrupt = self.weights[0] >= max(SMALLEST_GROUP, self.weights.max() / _STEPS)
+        if self.customary and abrupt and self.gap >= 2 * step and not self.visits:
+            return True
+        if self.tally.sum() < _AGAIN:  # A lone code must be customary, and far out.
+            plain = self.others[~_customary(self.others) | (np.abs(self.others) < 10)]
+            return self.customary and bool(plain.size and self.gap > 2 * np.ptp(plain) > 0)
+        if not (_customary(self.codes).any() or self._matters()):
+            return False
         measured = len(self.others) > FEW  # Then the steps in the tail are long by chance.
         broken = self.gap >= _STEPS * step or (measured and self.gap > 2 * self.spread)
         return broken and self.gap > self.spread

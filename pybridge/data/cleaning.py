@@ -96,7 +96,7 @@ def _keeps_spelling(name: str, cells: Cells, known: Declarations) -> bool:
     if kind and ("codebook" not in known.options or name in known.options.get("types", {})):
         return True
     words = cells.words.filter(cells.content)
-    return not pc.all(pc.match_substring_regex(words, r"^-?(0|[1-9]\d*)(\.0)?$")).as_py()
+    return not pc.all(pc.match_substring_regex(words, r"^-?(0|[1-9]\d*)(\.0|\.\d*[1-9])?$")).as_py()
 
 
 def as_text(column: pd.Series) -> pa.Array | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -28,14 +29,16 @@ def refuse_summary_rows(data: pd.DataFrame) -> None:
     last = min(LAST_ROWS, len(data) - SMALLEST_GROUP)
     if last < 1:
         return
+    data = pd.DataFrame(data)  # without the declarations, which pandas copies for each column
     numbers = [column.to_numpy(float) for _, column in data.items() if column.dtype.kind in "if"]
     verdicts = [list(_statistics(values, last)) for values in numbers]
-    filled = data[-last:].notna().sum(axis=1).tolist()
     for row in range(last):
         cells = [cell for verdict in verdicts if (cell := verdict[row])]
         matches = [cell for cell in cells if cell.statistic]
         telling = [cell.statistic for cell in matches if cell.chance < _UNLIKELY]
-        alone = len(matches) == len(cells) and filled[row] <= data.shape[1] / 2
+        if not telling:
+            continue
+        alone = len(matches) == len(cells) and data.iloc[row - last].count() <= data.shape[1] / 2
         agreed = len(telling) > min(2, len(set(telling)))
         sure = alone and any(cell.chance < _UNLIKELY**2 for cell in matches)
         if (agreed or sure) and len(matches) > len(cells) / 2:
@@ -46,10 +49,9 @@ def refuse_summary_rows(data: pd.DataFrame) -> None:
 def _statistics(values: Array, last: int) -> Iterator[_Cell | None]:
     """For each of the last cells that is filled, which statistic of those above it is."""
     head = values[:-last][np.isfinite(values[:-last])]
-    count, total = len(head), head.sum()
-    for position in range(len(values) - last, len(values)):
-        cell = values[position]
-        if not np.isfinite(cell):
+    count, total = len(head), float(head.sum())
+    for position, cell in enumerate(values[-last:].tolist(), len(values) - last):
+        if not math.isfinite(cell):
             yield None
             continue
         decimals = len(f"{cell:.9f}".rstrip("0").partition(".")[2])

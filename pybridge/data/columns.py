@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,6 +35,7 @@ UNMODELLED = {
     "constant": "constant",
     "empty": "empty",
     "sparse": "nearly empty",
+    "imputed": "Stata's stored imputations",
 }
 
 
@@ -183,6 +185,8 @@ def _numbers(name: str, series: pd.Series, known: Declarations, subject: Array |
     seen = values[~np.isnan(values)]
     if declared in UNMODELLED:
         return Column(name, declared, values)
+    if not declared and re.fullmatch(r"_\d+_\w+|_mi_miss", name):  # in the wide style
+        return Column(name, "imputed", values)
     if not declared and seen.size and is_date_number(name, seen):
         return Column(name, "date", values)
     if not declared and seen.size and is_serial_number(name, _once_each(values, subject)):

@@ -13,7 +13,7 @@ from pybridge.data.declarations import EVERY_COLUMN, Declarations, Missing, Valu
 from pybridge.data.identifiers import named_like_identifier
 from pybridge.data.statements import Statement, joined
 from pybridge.data.stored_codebook import load_codebook
-from pybridge.data.value_labels import as_codes, labelled, unanswered
+from pybridge.data.value_labels import as_codes, labelled, unanswered, without
 from pybridge.errors import DataError, Notice, listed
 from pybridge.files import PathLike
 
@@ -49,6 +49,8 @@ def declared(
     data: pd.DataFrame, dialect: Dialect | None, book: Statement, said: Statement
 ) -> pd.DataFrame:
     known = Declarations.of(data).given(codebook=book.source, **said.options())
+    data = data.copy(deep=False)
+    data.attrs = {}  # pandas would copy them for every column taken.
     stated = book.about(data).overruled_by(said)
     columns = {name: _as_stated(name, column, known, stated) for name, column in data.items()}
     known = replace(
@@ -71,11 +73,8 @@ def declared(
     for name, words in known.codes.items():
         if name in cleaned and not _is_factor(cleaned[name]):
             kind = known.types.get(name)
-            real = known.real.get(name, [])
-            codes = unanswered(cleaned[name], words, kind)
-            if codes := [code for code in codes if code not in real and words[code] not in real]:
-                gone = cleaned[name].astype(object).map(spell).isin(codes)
-                cleaned[name] = cleaned[name].mask(gone)
+            if codes := unanswered(cleaned[name], words, kind, known.real.get(name, [])):
+                cleaned[name] = without(cleaned[name], codes, words)
                 missing = joined(missing, {name: codes})
                 notices.append(_unanswered_notice(name, codes, words))
             cleaned[name] = labelled(cleaned[name], words, kind)

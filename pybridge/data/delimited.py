@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
@@ -75,6 +76,8 @@ def read_delimited(path: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect]:
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:
+    if not content.removeprefix(BOM_UTF8):
+        raise DataError("The file is empty: it has no header and no rows.")
     if encoding is None:
         return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     try:

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from pybridge.data.declarations import Declarations, spell
 from pybridge.data.grid import Layout, frame_from, joined_header
-from pybridge.data.identifiers import is_free_text
+from pybridge.data.identifiers import is_free_text, named_like_identifier
+from pybridge.data.independence import numbers_imputations
 from pybridge.data.value_labels import are_quantities
 from pybridge.errors import DataError, Notice, listed, require_known
 
@@ -67,7 +68,9 @@ def read_labelled(path: Path, reader: str, layout: Layout) -> pd.DataFrame:
     types = {
         name: measure
         for name, measure in meta.variable_measure.items()
-        if measure in ("nominal", "ordinal") and _categorical(data[name], codes.get(name, {}))
+        if measure in ("nominal", "ordinal")
+        and not (named_like_identifier(name) or numbers_imputations(name))
+        and _categorical(data[name], codes.get(name, {}))
     }
     labels = {name: text for name, text in meta.column_names_to_labels.items() if text}
     known = Declarations(types=types, labels=labels, codes=codes)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pybridge.data.cells import LIMIT, Cells
 from pybridge.data.declarations import Declarations, numbers_among
 from pybridge.errors import DataError, Notice, counted, listed, require_whole
+from pybridge.limits import SMALLEST_GROUP
 
 FIRST_ROWS, LAST_ROWS = 60, 6  # in which a header, and closing rows, are looked for
 _SUMMARY = re.compile(
@@ -181,21 +182,23 @@ def _refuse_numbers_as_names(names: list[str]) -> None:
 
 
 def _refuse_second_header(columns: Sequence[pa.ChunkedArray], top: int, row: int) -> None:
-    """A patient has numbers where the other rows have them. A row of units or labels has words."""
-    worded = 0
+    """A patient has numbers where others have them, and levels that others share."""
+    filled, unlike = 0, 0
     for column in columns:
         first = Cells(column[:1])
         if not first.content.any():
             continue
-        if first.numberlike.any():
+        if first.numberlike.any() or re.fullmatch(LIMIT, first.words[0].as_py()):
+            return
+        if pc.index(column[1:], column[0]).as_py() >= 0:
             return
         below = Cells(column[1:FIRST_ROWS])
-        limit = re.fullmatch(LIMIT, first.words[0].as_py())
-        worded += bool(below.mostly_numbers and not limit)
-    filled = sum(bool((column[0].as_py() or "").strip()) for column in columns)
-    if worded >= 2 or worded == filled == 1:
+        shared = below.counts[below.content]
+        filled += 1
+        unlike += below.mostly_numbers or bool(shared.size and shared.min() >= SMALLEST_GROUP)
+    if unlike >= 2 or (unlike == filled == 1 and len(columns) > 1):
         raise DataError(
-            f"Row {row} has words where the rows below it have numbers, so it looks like a second "
+            f"Row {row} has words unlike the rows below it, so it looks like a second "
             f"header row, of units or labels. Skip it with --header {top}-{row}, or take the names "
             f"from it with --header {row} (header=[{top}, {row}] or header={row} in pb.read). If "
             f"it is a patient: --header {top}."

@@ -14,7 +14,7 @@ FEW = 12  # values: no more than a list of choices has
 _NUMBER = "(id|no|nr|num|number|code)"
 _PERSON = "patient|pat|pt|ppt|subject|subj|usubj|participant|person|respondent|individual"
 _SUBJECT = re.compile(
-    rf"id|mrn|ssn|seqn|patient|subject|subj|participant|({_PERSON}) ?({_NUMBER}|name)"
+    rf"id|mrn|ssn|seqn|patient|subject|subj|participant|({_PERSON}) ?{_NUMBER}"
     rf"|(record|medical record|nhs|mr) ?{_NUMBER}|id ({_PERSON})"
 )
 _IDENTIFIER = re.compile(
@@ -36,9 +36,14 @@ _CATEGORY = re.compile(
     rf"(.* )?({_GROUPS}|race|ethnic\w*|marital( status)?|religion|occupation|diagnosis|dx"
     rf"|aetiology|etiology|cause|type|category|cat)( ?{_NUMBER}| \d)?"
 )
+_QUANTITY = re.compile(  # as in age_at_diagnosis, but not age_group
+    r"\b(n|num|number|age|time|(day|week|month|year)s?|duration|length|dose|per|in|since|to|on|at)"
+    r" (?!(group|grp|cat|category)$)"
+)
+_PLACE = re.compile(rf"(site|cent(er|re)|clinic|region|country|district|cluster)( ?{_NUMBER})?")
 _VISIT = re.compile(
     r"(.* )?([an]?visit|time|timepoint|day|week|month|year|wave|period|occasion|event name"
-    r"|instance)s?( ?(n|no|num|number))?"
+    r"|instance|session|cycle|follow ?up|fu|t)s?( ?(n|no|num|number))?"
 )
 _DATE_NAME = re.compile(
     r"(^|[\W_]|birth|death|visit|start|end)(date|datum|dob|dod|dt)([\W_\d]|$)|[\W_]on$|(?-i:[a-z]Date)",
@@ -68,8 +73,7 @@ def named_like_group(name: str) -> bool:
 
 def named_like_category(name: str) -> bool:
     words = _words(name)
-    counting = re.search(r"\b(n|num|number|days|times?|per|in|since) ", words)
-    return bool(_CATEGORY.fullmatch(words)) and not counting
+    return bool(_CATEGORY.fullmatch(words)) and not _QUANTITY.search(words)
 
 
 def named_like_visit(name: str) -> bool:
@@ -82,7 +86,9 @@ def named_like_personal(name: str) -> bool:
 
 def is_free_text(name: str, subjects: Array) -> bool:
     """Whether words that this many subjects share label individuals rather than groups."""
-    if named_like_personal(name) or (named_like_identifier(name) and len(subjects) > FEW):
+    if named_like_personal(name) and len(subjects) > 2:
+        return True
+    if named_like_identifier(name) and len(subjects) > FEW:
         return True
     half = len(subjects) / 2
     own = (subjects == 1).sum()
@@ -95,7 +101,7 @@ def is_serial_number(name: str, seen: Array) -> bool:
     named = named_like_identifier(name)
     if not named and len(np.unique(seen[:300])) < min(300, len(seen)):
         return False
-    if not (seen == np.rint(seen)).all():
+    if not (named_like_subject(name) or (seen == np.rint(seen)).all()):
         return False
     distinct = len(np.unique(seen))
     if named:
@@ -123,9 +129,11 @@ def could_be_codes(name: str, values: Array) -> bool:
         np.fmin.reduce(values) != 1 or np.fmax.reduce(values) > 9 or named_like_visit(name)
     ):
         return False
-    distinct = np.unique(values[~np.isnan(values)])
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) < 3 or not (distinct == np.rint(distinct)).all():
         return False
     # Each code stands for a group, whereas a measurement seldom repeats.
     shared = SMALLEST_GROUP * len(distinct) <= len(values)
-    return shared and bool(named or distinct[-1] == len(distinct))
+    if len(distinct) > FEW:
+        return shared and bool(_PLACE.fullmatch(_words(name)))
+    return shared and bool(named or distinct[-1] == len(distinct) or counts.min() >= SMALLEST_GROUP)

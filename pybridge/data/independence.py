@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,13 +33,19 @@ STACKS = {
 _RESPELT = re.compile(r"x?[._]*(imp|imputation|mi_m|mult)[._]*(n|no|num|number)?_*", re.IGNORECASE)
 _REDCAP = ("redcap_repeat_instrument", "redcap_repeat_instance", "redcap_event_name")
 _CHANCE_TIES = 20  # so many are expected that finding none is no accident
-_GLANCE = 2_000  # rows
+_PLAIN = {str, int, float, type(None)}
+_GLANCE = 200  # rows
+
+
+def numbers_imputations(name: str) -> bool:
+    """By its name alone."""
+    return name in STACKS or bool(_RESPELT.fullmatch(str(name)))
 
 
 def imputation_number(data: pd.DataFrame, known: Declarations) -> str | None:
     """The column that numbers several imputations, if the rows are a stack of them."""
     for name in data.columns:
-        if name not in known.types and (name in STACKS or _RESPELT.fullmatch(str(name))):
+        if name not in known.types and numbers_imputations(name):
             sizes = data[name].value_counts()
             # Under any other spelling it must show imputations 1 to m, all of one size.
             numbered = sizes.drop(0, errors="ignore")
@@ -68,17 +75,18 @@ class Repeats:
     cause: str
 
     @staticmethod
-    def of(data: pd.DataFrame, known: Declarations) -> Repeats | None:
+    def of(data: pd.DataFrame, known: Declarations, id: str | None = None) -> Repeats | None:
+        """By the column `id`, if the user has named it."""
         if known.independent:
             return None
         redcap = any(name in data for name in _REDCAP)
         cause = "REDCap's events or repeated instruments" if redcap else "visits or readmissions"
-        for name in _subject_columns(data, known, redcap):
+        for name in [id] if id in data.columns else _subject_columns(data, known, redcap):
             subject, distinct = data[name].factorize()
             unknown = subject < 0
             if SMALLEST_GROUP <= len(distinct) < (~unknown).sum():
                 subject[unknown] = len(distinct) + np.arange(unknown.sum())
-                return Repeats(name, subject, cause)
+                return Repeats(str(name), subject, cause)
         return None
 
     def refuse(self, rows: Array | None) -> None:
@@ -97,7 +105,7 @@ class Repeats:
 def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> list[str]:
     """The columns that could name the subject, by the best evidence that there is."""
     names = [n for n in data.columns if known.types.get(n) in (None, "identifier")]
-    plain = [name for name in names if named_like_subject(name)]
+    plain = [name for name in data.columns if named_like_subject(name)]
     if redcap and not plain:
         return [data.columns[0]]
     if plain:
@@ -120,21 +128,25 @@ def _once_at_each_visit(data: pd.DataFrame) -> list[str]:
         if not 2 <= len(visits) <= MAX_VISITS:
             continue
         same_visit = ((np.bincount(visit) / len(visit)) ** 2).sum()
-        for name, column in data.items():
-            first = column.iloc[:_GLANCE]
-            measured = first.dtype.kind == "f" and (first.round() != first)[first.notna()].any()
-            if measured or named_like_visit(name) or _ties(first, visit[:_GLANCE]):
-                continue
-            sizes = column.value_counts().to_numpy()
-            pairs = (sizes * (sizes - 1) / 2).sum()
-            if pairs * same_visit > _CHANCE_TIES and not _ties(column, visit):
+        for name in _untied_at_a_glance(data, visit):
+            codes = data[name].factorize(use_na_sentinel=False)[0]
+            sizes = np.bincount(codes)
+            expected = same_visit * (sizes * (sizes - 1) / 2).sum()
+            if expected > _CHANCE_TIES and pd.Index(codes * len(visits) + visit).is_unique:
                 found.append(name)
     return sorted(found, key=lambda name: data[name].dtype.kind == "f")
 
 
-def _ties(column: pd.Series, visit: Array) -> bool:
-    codes = column.factorize(use_na_sentinel=False)[0]
-    return bool(pd.Index(codes * (MAX_VISITS + 1) + visit).has_duplicates)
+def _untied_at_a_glance(data: pd.DataFrame, visit: Array) -> Iterator[str]:
+    """Spares most columns a pass over every row: those with a tie, or fractions, near the top."""
+    visits = visit[:_GLANCE].tolist()
+    top = data.head(_GLANCE).astype(object).to_numpy(na_value=None, copy=True)
+    for name, cells in zip(data.columns, top.T.tolist(), strict=True):
+        if named_like_visit(name) or not set(map(type, cells)) <= _PLAIN:
+            continue
+        untied = len(set(zip(cells, visits, strict=True))) == len(visits)
+        if untied and not any(isinstance(cell, float) and cell % 1 for cell in cells):
+            yield name
 
 
 def headcounts(codes: Array, subject: Array | None, size: int = 0) -> Array:

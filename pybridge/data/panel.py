@@ -281,5 +281,8 @@ def to_long(
         if columns[0] in known.types
     }
     return replace(
-        known, real=real | known.real, types=types | known.types | {id: "identifier"}
+        known,
+        independent=False,
+        real=real | known.real,
+        types=types | known.types | {id: "identifier"},
     ).attached_to(long)

@@ -20,9 +20,9 @@ from pybridge.data.formats import read_labelled, read_workbook
 from pybridge.data.grid import Layout
 from pybridge.data.r_files import read_r
 from pybridge.data.statements import Statement
-from pybridge.data.stored_codebook import companion_of, describes, load_codebook
+from pybridge.data.stored_codebook import describes, load_codebook
 from pybridge.errors import DataError, PybridgeError, listed
-from pybridge.files import PathLike, digest_of
+from pybridge.files import PathLike, companion_of, digest_of
 from pybridge.limits import require_room
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -169,11 +169,10 @@ def _require_encoding(name: str | None) -> None:
 
 def _keep_text(data: pd.DataFrame, known: Declarations) -> None:
     """Where a file has types, digits stored as text are categories, as a site's 701 is."""
-    for name in data.columns:
-        column = data[name]
-        if name in known.codes or isinstance(column.dtype, pd.CategoricalDtype):
+    for name, dtype in data.dtypes.items():
+        if dtype.kind not in "OU" or name in known.codes or isinstance(dtype, pd.CategoricalDtype):
             continue
-        if (text := as_text(column)) is not None and Cells(text).mostly_numbers:
+        if (text := as_text(data[name])) is not None and Cells(text).mostly_numbers:
             words = pd.Series(pd.array(text, dtype="str"), index=data.index)
             levels = sorted(words.dropna().unique(), key=lambda w: (numbers_among([w]), w))
             data[name] = words.astype(pd.CategoricalDtype(levels))

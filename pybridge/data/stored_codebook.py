@@ -17,7 +17,7 @@ from pybridge.files import PathLike
 
 FORMAT, VERSION = "pybridge-codebook", 1
 LAYOUT = ("sheet", "delimiter", "header", "footer", "decimal", "encoding", "catalog")
-UNDECIDED = ("codes", "constant", "empty", "sparse")  # types that leave it to the data
+UNDECIDED = ("codes", "constant", "empty", "sparse", "imputed")  # types that leave it to the data
 _VALUES = "a list of numbers or words in quotes"
 _KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "text in quotes": (
@@ -121,11 +121,6 @@ def load_codebook(path: PathLike) -> Statement:
         source=str(file),
         **parts,  # type: ignore[arg-type]
     )
-
-
-def companion_of(table: Path) -> Path:
-    """Where an export keeps what a CSV file cannot: types, labels and the order of levels."""
-    return table.with_name(f"{table.name}.toml")
 
 
 def describes(codebook: Path, digest: str) -> bool:

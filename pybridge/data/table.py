@@ -40,7 +40,9 @@ class Table:
 
     m = 1
 
-    def __init__(self, data: pd.DataFrame) -> None:
+    def __init__(self, data: pd.DataFrame, id: str | None = None) -> None:
+        """`id` names the subjects' column, where that need not be guessed."""
+        self._id = id
         self.frame = with_text_names(data)
         self.known, self.given = Declarations.of(data), self.frame.copy(deep=False)
         self.frame.attrs = {}
@@ -67,7 +69,7 @@ class Table:
     @cached_property
     def repeats(self) -> Repeats | None:
         """Who has more than one row, if anyone has."""
-        return Repeats.of(self.frame, self.known)
+        return Repeats.of(self.frame, self.known, self._id)
 
     @property
     def _subject(self) -> Array | None:

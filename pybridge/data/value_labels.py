@@ -19,19 +19,30 @@ _NO_ANSWER = re.compile(
 _NOT_APPLICABLE = re.compile(r"n/?a|(not |in)applicable|does not apply|skipped", re.IGNORECASE)
 
 
-def unanswered(column: pd.Series, labels: Mapping[str, str], kind: str | None) -> list[str]:
-    """The codes in `column` whose label says that there is no value.
+def unanswered(
+    column: pd.Series, labels: Mapping[str, str], kind: str | None, real: list[str]
+) -> list[str]:
+    """The codes in `column` whose label says that there is no value, unless declared `real`.
 
     Among categories "Not applicable" is an answer, but it is never a measurement.
     """
     present = set(map(spell, column.dropna().unique().tolist()))
-    absent = [
-        code for code, label in labels.items() if code in present and _says(_NO_ANSWER, label)
-    ]
+    used = {
+        code: label
+        for code, label in labels.items()
+        if present & {code, label} and not {code, label}.intersection(real)
+    }
+    absent = [code for code, label in used.items() if _says(_NO_ANSWER, label)]
     if _is_factor(present - set(absent), labels, kind):
         return absent
-    skipped = [code for code in present & labels.keys() if _says(_NOT_APPLICABLE, labels[code])]
-    return absent + sorted(skipped)
+    return absent + [code for code, label in used.items() if _says(_NOT_APPLICABLE, label)]
+
+
+def without(column: pd.Series, codes: list[str], labels: Mapping[str, str]) -> pd.Series:
+    """With these codes missing, be they stored as codes or as their labels."""
+    words = {*codes, *(labels[code] for code in codes)}
+    values = [value for value in column.dropna().unique().tolist() if spell(value) in words]
+    return column.mask(column.isin(values))
 
 
 def labelled(column: pd.Series, labels: Mapping[str, str], kind: str | None) -> pd.Series:

@@ -10,12 +10,19 @@ import pandas as pd
 
 from pybridge.data.declarations import Declarations, spell
 from pybridge.data.defusing import defused
-from pybridge.data.stored_codebook import Entry, codebook_text, companion_of
+from pybridge.data.stored_codebook import Entry, codebook_text
 from pybridge.errors import DataError, listed
-from pybridge.files import TABLE_ENDINGS, PathLike, atomic, digest_of, require_writable
+from pybridge.files import (
+    COMPANION,
+    TABLE_ENDINGS,
+    PathLike,
+    atomic,
+    companion_of,
+    digest_of,
+    require_writable,
+)
 from pybridge.limits import MAX_LEVELS
 
-_COMPANION = "codebook of a table"
 _LONGEST_LABEL = 80  # characters, in Stata
 
 
@@ -62,12 +69,12 @@ def write_data(
     entries = _beyond_format(frame, target.suffix.lower())
     independent = Declarations.of(frame).independent and target.suffix.lower() != ".parquet"
     if entries or independent:
-        require_writable(companion, source, kind=_COMPANION, force=force)
+        require_writable(companion, source, kind=COMPANION, force=force)
     write_table(frame, path, source, missing=missing, kind=kind, force=force)
     if entries or independent:
         comment = f"What '{target.name}' cannot hold. pybridge reads the two together."
         settings = {"sha256": digest_of(target), "independent": independent}
-        with atomic(companion, source, kind=_COMPANION, force=force) as scratch:
+        with atomic(companion, source, kind=COMPANION, force=force) as scratch:
             scratch.write_text(codebook_text([comment], settings, entries), encoding="utf-8")
 
 
@@ -94,6 +101,9 @@ def _write_parquet(frame: pd.DataFrame, known: Declarations, path: Path) -> None
     kept = Declarations(
         known.types, known.real, known.labels, known.codes, independent=known.independent
     )
+    for name, dtype in frame.dtypes.items():  # Parquet cannot hold the levels that pd.cut makes.
+        if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex):
+            frame[name] = frame[name].cat.rename_categories(str)
     if kept != Declarations():
         kept.attached_to(frame)
     frame.to_parquet(path, index=False)

@@ -67,11 +67,13 @@ class Imputations(Result):
     def stack(self, name: str, draws: range) -> Array:
         column = self.table[name]
         if name in self.computed:
-            return self.computed[name][draws.start : draws.stop].copy()
-        if name not in self.cells:
+            values = self.computed[name][draws.start : draws.stop].copy()
+        elif name in self.cells:
+            values = np.tile(column.values, (len(draws), 1))
+        else:
             return column.values[None]
-        values = np.tile(column.values, (len(draws), 1))
-        values[:, column.holes] = self.cells[name][draws.start : draws.stop]
+        if name in self.cells:
+            values[:, column.holes] = self.cells[name][draws.start : draws.stop]
         return values
 
     def complete(self, draw: int) -> pd.DataFrame:
@@ -83,8 +85,9 @@ class Imputations(Result):
         frame = self.frame.copy(deep=False)
         for name, cells in self.cells.items():
             frame[name] = filled(frame[name], self.table[name], cells[draw])
-        for name, values in self.computed.items():
-            frame[name] = _as_cells(self.frame[name], self.table[name], values[draw])
+        for name in self.computed:
+            values = self.stack(name, range(draw, draw + 1))[0]
+            frame[name] = _as_cells(self.frame[name], self.table[name], values)
         return self.known.attached_to(frame)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:

@@ -149,7 +149,7 @@ def _restore(archive: zipfile.ZipFile, source: str, independent: bool) -> Imputa
         stated["independent"] = True
     if number := imputation_number(frame, Declarations()):  # Version 1 took a stack for patients.
         stated["types"] = {number: "continuous"} | stated["types"]
-    table = Table(Declarations(**stated).attached_to(frame))
+    table = Table(Declarations(**stated).attached_to(frame), manifest["plan"].get("subject"))
     # The stored types stand, whatever today's rules would make of these columns.
     for name, typed in manifest["columns"].items():
         table.restore(name, typed["kind"], tuple(typed["levels"]))

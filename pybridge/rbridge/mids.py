@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import Declarations, spell
-from pybridge.errors import DataError
+from pybridge.errors import DataError, listed
 from pybridge.files import PathLike, atomic
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.long_form import from_long
@@ -23,6 +23,11 @@ _DAY = 86_400  # seconds
 
 def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> None:
     """In R, readRDS(path) then works with complete(), with(), pool() and plot(). Needs R."""
+    if imputed.computed:
+        raise DataError(
+            f"A mids cannot hold {listed(imputed.computed)}, whose observed cells differ between "
+            "imputations. Export the long table instead."
+        )
     table, long = imputed.table, imputed.long()
     columns: dict[str, Any] = {name: long[name].to_numpy(float) for name in (".imp", ".id")}
     levels, classes = {}, []
