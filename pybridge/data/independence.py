@@ -113,11 +113,16 @@ def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> l
     sizes = {
         name: data[name].nunique()
         for name in names
-        if (name in known.types or named_like_identifier(name)) and not named_like_group(name)
+        if (name in known.types or (named_like_identifier(name) and not _fractional(data[name])))
+        and not named_like_group(name)
     }
     # Beside the finest identifier, a coarser one names families or the like.
     finest = sorted(sizes, key=sizes.__getitem__)[-1:]
     return [*(n for n in finest if n in known.types or sizes[n] > FEW), *_once_at_each_visit(data)]
+
+
+def _fractional(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool((column.round() != column)[column.notna()].any())
 
 
 def _once_at_each_visit(data: pd.DataFrame) -> list[str]:
