@@ -146,7 +146,7 @@ def test_a_name_alone_makes_no_category_or_identifier():
         "LV_ID": random.normal(4.8, 0.5, 600).round(1).astype(str),
     }
     others = {"has_phone": ["yes", "no"] * 300, "_1_age": random.normal(size=600)}
-    found = types(pd.DataFrame(measures | others))
+    found = types(pb.declare(pd.DataFrame(measures | others)))
     assert list(found.values()) == [*["continuous"] * 4, "binary", "imputed"]
 
 
