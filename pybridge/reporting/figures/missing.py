@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -99,10 +100,11 @@ def distributions(imputed: Imputations, names: Names) -> tuple[Figure, str]:
             axes.bar(positions + 0.2, filled, 0.4, color=ORANGE, label="Imputed")
             crowded = len(bins) * max(map(len, bins)) > 22
             labels = [shortened(level, 11) for level in bins if len(bins) <= 10]
-            axes.set_xticks(positions[: len(labels)], labels, fontsize=7.5)
-            axes.tick_params(
-                axis="x", labelrotation=30 * crowded, labelrotation_mode="xtick", pad=1
+            slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+            axes.set_xticks(
+                positions[: len(labels)], labels, fontsize=7.5, **slant if crowded else {}
             )
+            axes.tick_params(axis="x", pad=1)
         else:
             axes.stairs(observed, bins, color=BLUE, fill=True, alpha=0.45, label="Observed")
             axes.stairs(filled, bins, color=ORANGE, linewidth=1.3, label="Imputed")
