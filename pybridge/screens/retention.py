@@ -16,6 +16,7 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.models.regression import Regression
+from pybridge.models.repeated import GEE, Repeated
 from pybridge.numerics.linalg import Array
 from pybridge.results import Result, recorded, text_table
 
@@ -31,6 +32,9 @@ class Dropout(Result):
     trajectories: pd.DataFrame
     """The mean outcome at each visit, by the last visit attended, for groups of five or more."""
     observed: Array
+    regression: Regression
+    visited: Repeated
+    """The outcome, and the columns of subjects and visits, for the check in R."""
 
     def heading(self) -> str:
         return (
@@ -116,6 +120,8 @@ def describe_dropout(
         visits=panel.visits,
         subjects=len(y),
         observed=status == OBSERVED,
+        regression=regression,
+        visited=GEE(id, time),
         dropouts=int((status[:, -1] == DROPPED).sum()),
         with_gaps=int((status == GAP).any(axis=1).sum()),
         retention=pd.DataFrame(
