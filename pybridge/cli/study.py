@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,7 +10,7 @@ import click
 import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
-from pybridge.cli.delivery import Delivery
+from pybridge.cli.delivery import Delivery, Writer
 from pybridge.cli.progress import progress
 
 bootstrap = click.option(
@@ -81,8 +82,8 @@ def analyze(plan: str | None, **options: Any) -> None:
     if not plan and not (options["data"] and options["outcome"]):
         raise click.UsageError("Give DATA and --outcome, or --plan.")
     stated = AnalysisPlan.load(plan) if plan else AnalysisPlan()
-    inputs = plan, stated.path("data"), stated.path("external")
-    deliver = Delivery(options, {".toml": pb.write_plan}, inputs)
+    inputs = plan, *map(stated.path, ("data", "external", "codebook"))
+    deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, inputs)
     data = stated.read(options.pop("data"), **values.take_reading(options))
     values.take_names(options, data.columns, "candidates", "auxiliary", "keep", "exclude")
     given = values.pairs(values.split_names(options["thresholds"], ()), "--thresholds")
@@ -118,12 +119,24 @@ def demo(save_data: str | None, save_trial: str | None, **options: Any) -> None:
     from pybridge.study.demo import SEED, demo_cohort, demo_study, demo_trial
 
     options["output"] = options["output"] or ("pybridge-demo.html",)
-    deliver = Delivery(options, {".toml": pb.write_plan})
-    options = {"seed": SEED} | {key: value for key, value in options.items() if value is not None}
-    if save_data:
-        write_table(demo_cohort(options["seed"]), save_data)
-    if save_trial:
-        write_table(demo_trial(), save_trial)
+    options["seed"] = SEED if options["seed"] is None else options["seed"]
+    asked = [
+        (save_data, "demo cohort", demo_cohort(options["seed"])),
+        (save_trial, "demo trial", demo_trial()),
+    ]
+    wanted = [(path, kind, data) for path, kind, data in asked if path and not _holds(path, data)]
+    data_sets = [(path, kind) for path, kind, _ in wanted]
+    deliver = Delivery(options, {".toml": Writer("plan", pb.write_plan)}, data_sets=data_sets)
+    for path, kind, data in wanted:
+        write_table(data, path, kind=kind, force=deliver.force)
+    options = {key: value for key, value in options.items() if value is not None}
     with progress() as show:
         study = demo_study(**options, progress=show)
     deliver(study)
+
+
+def _holds(path: str, data: Any) -> bool:
+    """Whether the file is already what would be written."""
+    file = Path(path).expanduser()
+    content = data.to_csv(index=False).encode()
+    return file.is_file() and file.stat().st_size == len(content) and file.read_bytes() == content
