@@ -205,7 +205,8 @@ def test_visits_are_checked():
     )
     with pytest.raises(pb.PybridgeError, match="order of the visits"):
         pb.fit("score ~ arm", named.replace({"Week 12": "Month 3"}), model=model)
-    assert "'id' repeats" in said(pb.fit("score ~ arm", data))
+    with pytest.raises(pb.PybridgeError, match="'id' repeats"):
+        pb.fit("score ~ arm", data)
 
 
 def test_dropout_is_told_from_gaps():
@@ -259,7 +260,8 @@ def test_imputation_respects_the_subjects_and_pools(model, tmp_path):
 
 def test_imputations_that_ignore_the_subjects_are_refused():
     with pytest.raises(pb.PybridgeError, match="ignore the subjects"):
-        pb.fit("score ~ visit", pb.impute(trial(50), m=2, seed=1), model=pb.Mixed("id"))
+        flat = pb.impute(pb.declare(trial(50), independent=True), m=2, seed=1)
+        pb.fit("score ~ visit", flat, model=pb.Mixed("id"))
 
 
 def test_simple_methods_by_hand():

@@ -43,6 +43,7 @@ def test_dropout_is_monotone_and_follows_the_stated_visit(mechanism, slopes):
     risk = data.assign(now=z, before=z.shift(), lost=lost)[
         (data["visit"] > 0) & ~lost.shift(fill_value=True)
     ]
+    risk = pb.declare(risk, independent=True)  # as the rows of a discrete-time hazard model are
     assert pb.fit("lost ~ before + now", risk).estimates[0, 1:] == approx(slopes, abs=0.12)
 
 

@@ -126,7 +126,8 @@ def test_subjects_are_resampled_whole():
     once = cohort(80, holes=False)[["age", "bmi", "sbp"]].rename_axis("patient_id").reset_index()
     options = {"keep": ["age", "bmi"], "seed": 1, "workers": 1, "bootstrap": 100}
     single, repeated = (
-        pb.analyze(pd.concat([once] * k), "sbp", **options).validation for k in (1, 4)
+        pb.analyze(pd.concat([once] * k), "sbp", id="patient_id", **options).validation
+        for k in (1, 4)
     )
     assert repeated.unit == "subjects (patient_id)"
     assert repeated.measures["optimism"][0] == approx(single.measures["optimism"][0])

@@ -86,7 +86,7 @@ def impute(
     seed, workers: the result depends on the seed, never on the number of workers.
     scheduler: the address of a Dask cluster on which to run the chains.
     """
-    table = Table(data)
+    table = Table(data, id)
     for name, text in (derived or {}).items():
         if name not in table.names or table[name].kind in ("empty", "sparse"):
             values = Expression.parse(text, table).values(table.observed)[0]
@@ -98,6 +98,8 @@ def impute(
     wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed)
     if (id is None) != (time is None):
         raise DataError("For long data, give both id and time.")
+    if id is None:
+        table.require_independent()
     with engaged(workers, scheduler) as crew:
         run = partial(
             impute_table,

@@ -55,6 +55,7 @@ def em(
     Factors enter as indicators.
     """
     table = Table(data)
+    table.require_independent()
     model = fit_normal(table, columns, exclude)
     mean, scale, terms = model.centre, model.scale, model.terms
     covariance = model.moments.covariance * np.outer(scale, scale)

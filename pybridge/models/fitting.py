@@ -99,6 +99,8 @@ def fit_regression(
             "Pooling needs at least two imputations; one would hide their uncertainty."
         )
     sample = Sample.of(source, regression)
+    if model is None:
+        source.table.require_independent(sample.rows)
     result = fit_sample(sample, model, **options)
     around = [
         *left_out(sample, regression.columns),

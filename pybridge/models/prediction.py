@@ -68,14 +68,14 @@ def coded_like(data: pd.DataFrame, model: Table, names: list[str]) -> Table:
             spell(code)
             for code in CODES.tolist()
             if low - (high - low) <= code <= 2 * high - low and (code >= 0 or low < 0)
-        ]
+        ] + model.known.real.get(column.name, [])
     table.known = replace(known, types=known.types | types, real=real | known.real)
     columns = []
     for new, old in zip(table.columns(names), model.columns(names), strict=True):
         values = new.values
         if old.levels:
-            codes = {level.casefold(): float(j) for j, level in enumerate(old.levels)}
-            codes |= {level: float(j) for j, level in enumerate(old.levels)}
+            codes = {level.casefold(): float(j) for j, level in enumerate(old.spellings)}
+            codes |= {level: float(j) for j, level in enumerate(old.spellings)}
             mapping = np.array(
                 [codes.get(level, codes.get(level.casefold(), np.nan)) for level in new.levels]
             )

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array
 
-NODES = 30
+NODES = 100  # With 30, an intercept's SD of 6 puts the estimates out by 0.3%.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(NODES)
 _LOG_WEIGHTS = np.log(_WEIGHTS / np.sqrt(2 * np.pi)) + _NODES**2 / 2
 

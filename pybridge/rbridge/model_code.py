@@ -215,7 +215,7 @@ class Model:
             # coxph is robust by default if a weight is not whole.
             asked = None if self._left_to_r else bool(self.robust)
             rows = call("usable_rows", model, data)
-            fit = call("coxph", model, r("rows"), weights=weights, robust=asked, **_COX_CONTROL)
+            fit = call("coxph", model, r("rows"), weights=weights, robust=asked, x=True, **_COX_CONTROL)
             return _indented(r("rows <- @rows", rows=rows), call("estimates_of", fit))
         fit = call(
             "glm", model, family_in_r(regression), data, weights=weights, method=r("to_convergence")
@@ -262,7 +262,8 @@ class Model:
         both = call("plus", r("model"), random)
         if self.regression.family == "binomial":
             control = r(
-                'lme4::glmerControl("bobyqa", tolPwrss = 1e-12, optCtrl = list(rhoend = 1e-9))'
+                'lme4::glmerControl("bobyqa", tolPwrss = 1e-12, calc.derivs = TRUE, '
+                "optCtrl = list(rhoend = 1e-9))"
             )
             fit = call("lme4::glmer", both, r("data"), family, nAGQ=100, control=control)
         else:
@@ -312,7 +313,7 @@ class Model:
         return r(text, left_out=left_out, data=data), tuple(notes)
 
 
-_COX_CONTROL = {"x": True, "eps": 1e-11, "iter.max": 100}
+_COX_CONTROL = {"eps": 1e-11, "iter.max": 100}
 
 
 def _indented(*lines: Code) -> Code:

@@ -51,6 +51,7 @@ def isni(
     used = regression.columns + columns_in(missing_model, source.table)
     with one_blas_thread():
         if model is None:
+            source.table.require_independent()
             missing = (
                 parse_formula(missing_model, source.table, one_sided=True)
                 if missing_model

@@ -75,6 +75,8 @@ def mechanism(
     and a covariate that changes takes its previous value. Tests are likelihood ratios.
     """
     table = Table(data)
+    if id is None:
+        table.require_independent()
     return examine_mechanism(table, Regression.parse(formula, table), id, time, alpha)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import spell
-from pybridge.data.expression import Token
+from pybridge.data.syntax import Token
 from pybridge.data.formula import parse_response
 from pybridge.data.panel import DROPPED, GAP, OBSERVED, Panel
 from pybridge.data.table import Table

@@ -93,6 +93,8 @@ def analyze(
     table = Table(data)
     if id is not None:
         subjects_of(table, id)
+    else:
+        table.require_independent()
     with engaged(workers, scheduler) as crew:
         study = _pushed(conduct(table, settings, crew, progress), crew, progress)
         if external is not None:

@@ -150,6 +150,8 @@ def compare(
     regression = Regression.parse(formula, table, family=family, event=event)
     names = regression.columns
     table.columns([*extra, *columns_in(missing_model, table)])
+    if model is None:
+        table.require_independent()
     panel = panel_for(table, regression, model)
     id, time = (panel.id, panel.time) if panel else (None, None)
     imputing: dict[str, Any] = {"m": m, "columns": extra, "seed": seed, "workers": workers}

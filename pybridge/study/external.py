@@ -149,6 +149,7 @@ def validate(
         source=table.known.source,
         labels=fit.labels,
         given=table.given,
+        reading=table.origin["reading"],
     )
 
 

@@ -51,6 +51,7 @@ def assign_roles(
                 f"'{column.name}' is {UNMODELLED[column.kind]}, so it cannot be modelled."
             )
     names, notices = table.choose(None if candidates is None else seen, roles["exclude"])
+    notices += table.take_as_categories(name for name in names if name not in outcomes)
     kept = set_aside_redundant(table, names, protect=[*outcomes, *roles["keep"]])
     if lost := [
         name for name in [*outcomes, *roles["keep"]] if name in names and name not in kept.names

@@ -174,7 +174,7 @@ def simulate(
         selection=selection_table(done, real),  # type: ignore[arg-type]
         experiment=experiment,
         notices=tuple(notices),
-        **Table(example if data is None else data).origin,
+        **whole.origin,
     )
 
 
@@ -198,7 +198,7 @@ def _own_design(
     kept = as_names([*names, *filter(None, [id, time])])
     # A resample of a few rows must not be typed, or audited, differently from the whole.
     types = {c.name: c.kind for c in table.columns(names) if c.kind == "continuous"}
-    known = replace(table.known, types=table.known.types | types)
+    known = replace(table.known, types=table.known.types | types, audited=tuple(names))
     frame = known.attached_to(table.frame[kept].reset_index(drop=True))
     generate = partial(_resampled, frame, id, subjects_of(table, id) if id else None)
     methods = (*_USUAL[:2], *("gee", "likelihood") * bool(model), _USUAL[2])

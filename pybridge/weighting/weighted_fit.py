@@ -83,6 +83,8 @@ def ipw(
     ignore_positivity: give the estimate even if some kind of subject is never observed.
     """
     table = analysed_table(formula, data, model)
+    if model is None:
+        table.require_independent()
     regression = Regression.parse(formula, table, family=family, event=event)
     with one_blas_thread():
         return weighted(
