@@ -9,7 +9,7 @@ import pytest
 import pybridge as pb
 from benchmarks.make_trial import trial
 from pybridge.cli import cli
-from pybridge.data.functions import FUNCTIONS, LEARNERS
+from pybridge.data.functions import FUNCTIONS, LEARNERS, SUMMARIES
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,6 +52,6 @@ def test_the_example_plan_runs(command):
 
 
 def test_every_formula_function_is_listed():
-    assert {*FUNCTIONS, *LEARNERS} <= set(
+    assert {*FUNCTIONS, *LEARNERS, *SUMMARIES} <= set(
         re.findall(r"[\w.]+", (ROOT / "docs/models.md").read_text())
     )

@@ -169,7 +169,11 @@ def _notify(result: Result) -> None:
 
 
 def _json(result: Result, check: Check | None) -> str:
-    content = result.to_dict() | ({"r_check": check.to_dict()["rows"]} if check else {})
+    content = result.to_dict()
+    if check:
+        content["r_check"] = check.to_dict()["rows"]
+        content["r_agrees"] = check.agrees
+        content["r_not_checked"] = list(check.not_checked)
     return json.dumps(content, indent=2, allow_nan=False)
 
 

@@ -28,7 +28,7 @@ from pybridge.files import TABLE_ENDINGS
     metavar="TEXT",
     help="The analysis to come, which the imputations will respect.",
 )
-@click.option("--event", metavar="VALUE", help="The value that is the event in that analysis.")
+@shared.event
 @shared.pairs_option(
     "--method",
     "[COLUMN=]NAME",

@@ -20,7 +20,6 @@ from pybridge.data.syntax import (
     Literal,
     Name,
     Node,
-    Token,  # noqa: F401
     names_in,
     parse,
     tokenise,
