@@ -55,3 +55,9 @@ def command(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_its_own(tmp_path_factory):
+    """Outputs leave a receipt in the user's cache folder."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -120,3 +120,26 @@ def test_other_stacks_pool_as_the_imputations_did(style):
     assert pb.fit(formula, pb.from_long(long)).covariance.to_numpy() == approx(
         expected.covariance.to_numpy()
     )
+
+
+def visits_in_two_centres():
+    rng = np.random.default_rng(3)
+    people = pd.DataFrame({"center": np.repeat([1, 2], [30, 12]), "age": rng.integers(20, 80, 42)})
+    people["id"] = people.groupby("center").cumcount() + 1
+    rows = people.loc[people.index.repeat(3)].reset_index(drop=True)
+    return rows.assign(score=rng.normal(size=len(rows)))
+
+
+def test_patients_known_by_name_alone_are_not_independent():
+    data = visits_in_two_centres()
+    named = data[["age", "score"]].assign(patient_name=[f"Name {j // 3}" for j in data.index])
+    with pytest.raises(pb.PybridgeError, match="126 rows belong to 42 subjects"):
+        pb.fit("score ~ age", named)
+
+
+def test_ids_that_restart_in_each_centre_are_refused():
+    data = visits_in_two_centres()
+    with pytest.raises(pb.PybridgeError, match="Make one id from 'center' and 'id'"):
+        pb.fit("score ~ age", data, model=pb.GEE("id"))
+    moved = data.assign(id=data.index // 3, center=data.index % 3 // 2)
+    assert pb.fit("score ~ age", moved, model=pb.GEE("id")).n == 126

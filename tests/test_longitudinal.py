@@ -314,3 +314,13 @@ def test_only_what_is_plainly_constant_is_carried_to_other_visits():
     )
     done = pb.fill(data, "mean", columns=["score"], id="id", time="visit")
     assert done["age"].notna().all() and done["lab"].count() == data["lab"].count()
+
+
+def test_dropout_from_graded_outcomes_gets_a_remedy_that_works():
+    data = pb.demo_trial()
+    grade = pd.cut(data["score"], 3, labels=["low", "middle", "high"])
+    with pytest.raises(pb.PybridgeError, match="Give it as a numeric score"):
+        pb.dropout(data.assign(grade=grade), "grade", id="id", time="visit")
+    scored = data.assign(grade=grade.cat.codes.where(grade.notna()))
+    found = pb.dropout(scored, "grade", id="id", time="visit")
+    assert found.dropouts == pb.dropout(data, "score", id="id", time="visit").dropouts

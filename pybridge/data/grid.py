@@ -166,9 +166,9 @@ def frame_from(
 def _skipped(head: Sequence[Sequence[str]], top: int) -> tuple[Notice, ...]:
     facts = []
     if above := sum(any(map(str.strip, row)) for row in head[:top]):
-        facts.append(f"{counted(above, 'line')} above the header was skipped as a title.")
+        facts.append(f"A title of {counted(above, 'line')} above the header was skipped.")
     if below := len(head) - top - 1:
-        facts.append(f"{counted(below, 'further header row')} of Qualtrics was skipped.")
+        facts.append(f"Skipped {counted(below, 'further header row')} of Qualtrics.")
     return tuple(map(Notice, facts))
 
 

@@ -25,6 +25,8 @@ _PERSONAL = re.compile(
     rf"((first|last|full|given|family|middle|sur|fore|nick|{_PERSON}) ?)?name|initials"
     r"|(.* )?(address|street|e ?mail|(tele)?phone|comments?|remarks?|notes)( \d+)?"
 )
+_FULL_NAME = re.compile(rf"((full|{_PERSON}) ?)?name")
+_TRAIT = re.compile("sex|gender|age")
 _GROUPS = (
     "site|cent(er|re)|clinic|hospital|ward|school|region|country|district|practice|cluster"
     "|arm|group|grp|treatment|trt"
@@ -84,6 +86,19 @@ def named_like_personal(name: str) -> bool:
     return bool(_PERSONAL.fullmatch(_words(name)))
 
 
+def named_like_full_name(name: str) -> bool:
+    return bool(_FULL_NAME.fullmatch(_words(name)))
+
+
+def named_like_trait(name: str) -> bool:
+    """One that tells two people apart."""
+    return bool(_TRAIT.fullmatch(_words(name)))
+
+
+def named_like_place(name: str) -> bool:
+    return bool(_PLACE.fullmatch(_words(name)))
+
+
 def is_free_text(name: str, subjects: Array) -> bool:
     """Whether words that this many subjects share label individuals rather than groups."""
     if named_like_personal(name) and len(subjects) > 2:
@@ -135,5 +150,5 @@ def could_be_codes(name: str, values: Array) -> bool:
     # Each code stands for a group, whereas a measurement seldom repeats.
     shared = SMALLEST_GROUP * len(distinct) <= len(values)
     if len(distinct) > FEW:
-        return shared and bool(_PLACE.fullmatch(_words(name)))
+        return shared and named_like_place(name)
     return shared and bool(named or distinct[-1] == len(distinct) or counts.min() >= SMALLEST_GROUP)

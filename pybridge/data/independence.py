@@ -12,9 +12,12 @@ import pandas as pd
 from pybridge.data.declarations import Declarations
 from pybridge.data.identifiers import (
     FEW,
+    named_like_full_name,
     named_like_group,
     named_like_identifier,
+    named_like_place,
     named_like_subject,
+    named_like_trait,
     named_like_visit,
 )
 from pybridge.errors import DataError
@@ -102,6 +105,23 @@ class Repeats:
             )
 
 
+def refuse_shared_ids(data: pd.DataFrame, id: str) -> None:
+    """If numbering restarts in each centre, one id has several people's sex or age."""
+    traits = [name for name in data.columns if named_like_trait(name)]
+    for place in (name for name in data.columns if named_like_place(name) and name != id):
+        by_id = data.groupby(id, observed=True)
+        people = data.groupby([id, place], observed=True)
+        # A single row for each would be constant whatever it held.
+        if not by_id.ngroups < people.ngroups <= len(data) / 2:
+            continue
+        for trait in traits:
+            if by_id[trait].nunique().max() > 1 and people[trait].nunique().max() == 1:
+                raise DataError(
+                    f"The same '{id}' is given to different people: it recurs in another "
+                    f"'{place}' with another '{trait}'. Make one id from '{place}' and '{id}'."
+                )
+
+
 def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> list[str]:
     """The columns that could name the subject, by the best evidence that there is."""
     names = [n for n in data.columns if known.types.get(n) in (None, "identifier")]
@@ -113,12 +133,15 @@ def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> l
     sizes = {
         name: data[name].nunique()
         for name in names
-        if (name in known.types or (named_like_identifier(name) and not _fractional(data[name])))
-        and not named_like_group(name)
+        if (name in known.types or _may_identify(name, data[name])) and not named_like_group(name)
     }
     # Beside the finest identifier, a coarser one names families or the like.
     finest = sorted(sizes, key=sizes.__getitem__)[-1:]
     return [*(n for n in finest if n in known.types or sizes[n] > FEW), *_once_at_each_visit(data)]
+
+
+def _may_identify(name: str, column: pd.Series) -> bool:
+    return named_like_full_name(name) or (named_like_identifier(name) and not _fractional(column))
 
 
 def _fractional(column: pd.Series) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +15,11 @@ from pybridge.data.syntax import Literal, Node, call
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, listed, require_known
 from pybridge.numerics.linalg import Array
+
+_NO_EVENT = re.compile(
+    r"(no|not|non|still alive|alive|living|surviv\w+|censor\w*|\w+[ _-]free)([\W_].*)?",
+    re.IGNORECASE,
+)
 
 
 def event_indicator(
@@ -44,6 +51,18 @@ def event_indicator(
     return np.where(np.isnan(observed), np.nan, observed == value), float(value), notices
 
 
+def require_plausible_event(status: Expression, observed: Array) -> None:
+    """A survival model takes the second level unasked only if it does not read as censoring."""
+    levels = [
+        status.levels[int(v)] for v in np.unique(observed[~np.isnan(observed)]) if status.levels
+    ]
+    if len(levels) == 2 and _NO_EVENT.fullmatch(levels[1]):
+        raise DataError(
+            f"The second level of '{status.label}' is '{levels[1]}', which does not read as an "
+            f'event. Name the event, as in --event "{levels[0]}" (event= in Python).'
+        )
+
+
 def is_event(outcome: Expression, value: float) -> Node:
     """The condition that the outcome has this value."""
     word = outcome.levels[int(value)] if outcome.levels else spell(value)
@@ -53,11 +72,27 @@ def is_event(outcome: Expression, value: float) -> Node:
 
 def with_event(formula: Formula, table: Table, event: object) -> Formula:
     """A survival outcome whose event is not the usual value says so: Surv(t, d == "died")."""
-    if formula.pair != "Surv" or event is None:
+    if formula.pair != "Surv":
         return formula
     time, status = formula.response
     observed = status.values(table.observed)[0]
+    if event is None:
+        require_plausible_event(status, observed)
+        return formula
     usual, value = (event_indicator(status, observed, one)[1] for one in (None, event))
     if value == usual:
         return formula
     return replace(formula, response=(time, Expression(is_event(status, value), table)))
+
+
+def event_among(outcomes: Collection[str], formula: Formula, table: Table) -> str | None:
+    """The event under which the formula's survival outcome is one of these, if it is spelt out."""
+    if formula.pair != "Surv" or formula.outcome_label in outcomes:
+        return None
+    status = formula.response[1]
+    observed = status.values(table.observed)[0]
+    values = np.unique(observed[~np.isnan(observed)])
+    if len(values) != 2:
+        return None
+    first = status.levels[int(values[0])] if status.levels else spell(float(values[0]))
+    return first if with_event(formula, table, first).outcome_label in outcomes else None

@@ -13,6 +13,7 @@ from pybridge.data.cleaning import with_text_names
 from pybridge.data.columns import Column
 from pybridge.data.declarations import Declarations, as_names, spell
 from pybridge.data.identifiers import named_like_identifier
+from pybridge.data.independence import refuse_shared_ids
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted, listed, require_known
 from pybridge.limits import MAX_VISITS
@@ -34,6 +35,7 @@ def subjects_of(table: Table, id: str) -> Array:
         raise DataError(
             f"'{id}' is missing in data row {np.argmin(codes) + 1}; every row needs its subject."
         )
+    refuse_shared_ids(table.frame, id)
     return codes
 
 
@@ -62,7 +64,8 @@ def visits_of(table: Table, id: str, time: str) -> tuple[Array, Array, tuple[str
         pairs = [f"{id} {spell(table.frame[id].iloc[r])} at {time} {names[visit[r]]}" for r in rows]
         raise DataError(
             f"{counted(int((counts > 1).sum()), 'visit')} occur more than once: "
-            f"{listed(pairs, quote='')}. Keep one row for each."
+            f"{listed(pairs, quote='')}. Keep one row for each or, if these are different "
+            "people, give each an id of their own."
         )
     return subject, visit, tuple(names)
 

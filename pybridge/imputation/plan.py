@@ -39,7 +39,7 @@ class Plan:
     by: tuple[str, ...] = ()
     formula: str | None = None
     respected: tuple[str, ...] = ()
-    """The nonlinear terms, or the survival outcome, that the imputations are compatible with."""
+    """The nonlinear terms, or the survival outcome, that the imputations allow for."""
     imported: bool = False
     """Made by another program, so the model is not known."""
     subject: str | None = None
@@ -67,7 +67,7 @@ class Plan:
     def __repr__(self) -> str:
         lines = [f"Imputed separately within {listed(self.by)}."] if self.by else []
         if self.respected:
-            lines.append(f"Compatible with {listed(self.respected, quote='')}.")
+            lines.append(f"Allows for {listed(self.respected, quote='')}.")
         for step in self.steps:
             lines.append(f"{step.column}: {', '.join(filter(None, [step.method, step.detail]))}")
             parts = {"from": ", ".join(step.predictors), "not from": step.omissions()}

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from pybridge.data.formula import parse_formula
+from pybridge.data.outcome import event_among
 from pybridge.data.panel import Panel, repeats_notice
 from pybridge.data.table import Source, Table
 from pybridge.errors import DataError, ModelError, Notice, distinct, listed, require_known
@@ -60,12 +62,17 @@ def fit(
     model: for repeated measures, a pb.GEE, pb.Mixed or pb.MMRM.
     weights, offset: a column or an expression. Weights that can be counts of people are R's prior
         weights. Any others are sampling weights, and get sandwich errors.
-    event: which value of a two-valued outcome is the event. By default the second.
+    event: which value of a two-valued outcome is the event. By default the second or, for a
+        survival outcome, the one that the imputations were made for.
     robust: sandwich errors, "HC0" (or True), "HC1" or "HC3". False keeps the model's own errors
         under any weights, as precision weights need.
     firth: use Firth's penalty. Under separation it is used anyway, with a notice.
     """
     source = data if isinstance(data, Imputations) else analysed_table(formula, data, model)
+    if event is None and isinstance(source, Imputations) and source.plan.respected:
+        event = event_among(
+            source.plan.respected, parse_formula(formula, source.table), source.table
+        )
     regression = Regression.parse(
         formula, source.table, family=family, weights=weights, offset=offset, event=event
     )

@@ -9,7 +9,7 @@ import numpy as np
 from pybridge.data.declarations import spell
 from pybridge.data.expression import Expression, Lookup
 from pybridge.data.formula import Formula, parse_formula
-from pybridge.data.outcome import event_indicator, with_event
+from pybridge.data.outcome import event_indicator, require_plausible_event, with_event
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, require_known
 from pybridge.models.weights import kind_of_weights
@@ -102,6 +102,8 @@ class Regression:
             and not parsed.pair
             and ((name == "binomial" and not proportions) or outcome.levels)
         )
+        if name == "cox" and event is None:
+            require_plausible_event(outcome, observed)
         if coded and name not in DELEGATED:
             indicator, value, notices = event_indicator(outcome, observed, event)
             if name == "cox" and not np.nansum(indicator):

@@ -98,8 +98,19 @@ def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
         ),
         r("with(list(data = completed), list(estimate = @estimates))", estimates=estimates),
         [
-            expect("estimate", [f"{term} with no draws" for term in terms], rule, "optimiser", drawn.std_error),
-            Expected("estimate", [f"estimate of {term}" for term in terms], drawn.estimate, lambda _: margin),
+            expect(
+                "estimate",
+                [f"{term} with no draws" for term in terms],
+                rule,
+                "optimiser",
+                drawn.std_error,
+            ),
+            Expected(
+                "estimate",
+                [f"estimate of {term}" for term in terms],
+                drawn.estimate,
+                lambda _: margin,
+            ),
         ],
         cost=model.cost,
         why_not=imputation.why_not,

@@ -215,7 +215,9 @@ class Model:
             # coxph is robust by default if a weight is not whole.
             asked = None if self._left_to_r else bool(self.robust)
             rows = call("usable_rows", model, data)
-            fit = call("coxph", model, r("rows"), weights=weights, robust=asked, x=True, **_COX_CONTROL)
+            fit = call(
+                "coxph", model, r("rows"), weights=weights, robust=asked, x=True, **_COX_CONTROL
+            )
             return _indented(r("rows <- @rows", rows=rows), call("estimates_of", fit))
         fit = call(
             "glm", model, family_in_r(regression), data, weights=weights, method=r("to_convergence")

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import spell
-from pybridge.data.syntax import Token
 from pybridge.data.formula import parse_response
 from pybridge.data.panel import DROPPED, GAP, OBSERVED, Panel
+from pybridge.data.syntax import Token
 from pybridge.data.table import Table
 from pybridge.errors import DataError, distinct
 from pybridge.limits import SMALLEST_GROUP
@@ -79,9 +79,13 @@ def dropout(
 def describe_dropout(
     table: Table, outcome: str, id: str, time: str, arm: str | None = None, event: object = None
 ) -> Dropout:
-    regression = Regression.parse(
-        parse_response([Token("name", outcome)], table), table, event=event
-    )
+    formula = parse_response([Token("name", outcome)], table)
+    if len(levels := formula.response[0].levels or ()) > 2:
+        raise DataError(
+            f"The outcome '{outcome}' has {len(levels)} levels, so it has no mean to follow. "
+            "Give it as a numeric score, or make it two-valued."
+        )
+    regression = Regression.parse(formula, table, event=event)
     panel = Panel.of(table, id, time, [outcome, *filter(None, [arm])], [outcome])
     y = regression.response(panel.table.observed)[0].reshape(panel.shape)
     status = panel.statuses(~np.isnan(y))[0].reshape(panel.shape)

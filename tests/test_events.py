@@ -1,0 +1,40 @@
+"""Which value of a survival outcome is the event."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import pybridge as pb
+
+FORMULA = "Surv(time, status) ~ x"
+
+
+def survival(event, censored):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=300)
+    death, end = rng.exponential(np.exp(-x)), rng.exponential(size=300)
+    status = pd.Categorical(np.where(death < end, event, censored), [event, censored])
+    holes = np.where(rng.random(300) < 0.2, np.nan, x)
+    return pd.DataFrame({"time": np.minimum(death, end), "status": status, "x": holes})
+
+
+@pytest.mark.parametrize(
+    "words", [("Dead", "Alive"), ("Yes", "No"), ("died", "survived"), ("relapse", "relapse-free")]
+)
+def test_censoring_is_never_the_event_unasked(words):
+    data = survival(*words)
+    for call in (lambda: pb.fit(FORMULA, data), lambda: pb.impute(data, formula=FORMULA)):
+        with pytest.raises(pb.PybridgeError, match=f'--event "{words[0]}"'):
+            call()
+    assert pb.fit(FORMULA, data, event=words[0]).combined.estimate[0] == approx(1, abs=0.3)
+
+
+def test_a_fit_takes_the_event_that_the_imputations_were_made_for(tmp_path):
+    made = pb.impute(survival("A", "B"), formula=FORMULA, event="A", m=3, seed=1)
+    made.save(tmp_path / "made.pbi")
+    fit = pb.fit(FORMULA, pb.load(tmp_path / "made.pbi"))
+    assert fit.combined.estimate == approx(pb.fit(FORMULA, made, event="A").combined.estimate)
+    pb.report(fit, tmp_path / "fit.html")
+    first_screen = (tmp_path / "fit.html").read_text().split("</dl>")[0]
+    assert "The event is status" in first_screen
