@@ -98,3 +98,16 @@ def test_surv_takes_its_arguments_by_name():
 def test_what_is_refused(terms, message):
     with pytest.raises(pb.PybridgeError, match=message):
         estimates(terms)
+
+
+def test_a_spline_is_fitted_and_tested_as_an_r_user_types_it(command):
+    pb.demo_cohort().to_csv("icu.csv", index=False)
+    shown = command("fit", "icu.csv", "delirium ~ splines::ns(apache,3)", "--test", "ns(apache,3)")
+    assert "test of ns(apache, 3)" in shown.stdout
+
+
+def test_a_fit_says_that_the_imputations_took_numbers_as_levels(tmp_path):
+    data = pb.demo_cohort()[["delirium", "apache"]]
+    pb.impute(data.assign(site=data.index % 4 + 1), m=2, seed=1).save(tmp_path / "made.pbi")
+    fit = pb.fit("delirium ~ site", pb.load(tmp_path / "made.pbi"))
+    assert any("Read as categories" in notice.fact for notice in fit.notices)

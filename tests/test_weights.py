@@ -128,7 +128,7 @@ def test_the_event_reaches_the_imputation():
     usual = pb.impute(data, formula=formula, m=2, seed=1).modelled[hazard].values
     assert imputed.modelled[hazard].values == approx(usual)
     assert "lacked" not in said(pb.fit(formula, imputed, event="died"))
-    assert "lacked the cumulative hazard" in said(pb.fit(formula, imputed))
+    assert "lacked the cumulative hazard" in said(pb.fit(formula, imputed, event="survived"))
 
 
 def test_a_poisson_model_is_told_that_its_imputations_are_approximate():
@@ -163,3 +163,24 @@ def test_the_model_for_comparison_keeps_firths_penalty():
 def test_bad_arguments_are_refusals(call):
     with pytest.raises(pb.PybridgeError):
         call()
+
+
+@pytest.mark.parametrize("formula", ["died ~ age + rare", "Surv(sbp, died) ~ age + rare"])
+def test_a_sandwich_does_not_make_separation_significant(formula):
+    """Weights that hardly differ from 1 must give the unweighted inference."""
+    rare = (SURVEY["died"] == 0) & (SURVEY.index % 40 == 0)
+    data = SURVEY.assign(rare=rare * 1, w=1 + SURVEY.index % 2 / 1000)
+    plain = pb.fit(formula, data)
+    fits = [pb.fit(formula, data, weights="w"), pb.fit(formula, data, robust=True)]
+    if "Surv" not in formula:
+        holes = data.assign(died=data["died"].mask(data.index == 1))
+        fits.append(pb.ipw(formula, holes, missing_model="~ 1"))
+    assert plain.firth
+    for fit in fits:
+        assert fit.combined.std_error[-1] == approx(plain.combined.std_error[-1], rel=0.02)
+
+
+def test_whole_weights_with_robust_errors_are_called_sampling_weights():
+    data = SURVEY.assign(w=1 + SURVEY.index % 3)
+    assert pb.fit("died ~ age", data, weights="w").weight_kind == "frequency"
+    assert pb.fit("died ~ age", data, weights="w", robust=True).weight_kind == "sampling"

@@ -37,7 +37,7 @@ compared_with = click.option(
     "tests",
     multiple=True,
     metavar="A,B",
-    help="Test these terms jointly, with all that contain them. Repeatable.",
+    help="Test these terms jointly, averaged over their partners in interactions. Repeatable.",
 )
 @click.option(
     "--test-method",

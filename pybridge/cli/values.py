@@ -109,10 +109,13 @@ def take_formula(options: Options) -> str:
     return given[0]
 
 
+_ONE_NAME = r"(?:\((?:[^()]|\([^()]*\))*\)|[^,])+"
+
+
 def split_names(texts: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Names between commas; a comma inside a column's name stays."""
+    """Names between commas; a comma inside a column's name, or in a call, stays."""
     with_commas = sorted((name for name in known if "," in name), key=len, reverse=True)
-    pattern = "|".join([*(rf"\s*{re.escape(name)}(?=,|$)" for name in with_commas), "[^,]+"])
+    pattern = "|".join([*(rf"\s*{re.escape(name)}(?=,|$)" for name in with_commas), _ONE_NAME])
     return [name.strip() for text in texts for name in re.findall(pattern, text) if name.strip()]
 
 

@@ -66,7 +66,10 @@ class Expression:
         try:
             sample = self(table.observed)
         except NotANumber:
-            raise DataError(f'"{self.label}" does arithmetic on a category or on text.') from None
+            raise DataError(
+                f'"{self.label}" does arithmetic on a category or on text. If it is a number, '
+                "declare the type continuous, and impute again if you have imputed."
+            ) from None
         except (TypeError, ValueError, IndexError, ArithmeticError, MemoryError) as error:
             raise DataError(f'Cannot make sense of "{self.label}".') from error
         self.levels = sample.levels if isinstance(sample, Factor) else ()

@@ -197,8 +197,20 @@ class Table:
         for name in found:
             factor = with_rare(as_categories(self[name]), self._subject)
             self._columns[name] = factor if name in self._asked_for else factor.discreet()
+        return self.taken_as_categories(found)
+
+    def taken_as_categories(self, names: Iterable[str]) -> list[Notice]:
+        """Names the columns of numbers that are levels though nobody said so."""
+        found = [
+            column.name
+            for column in self.columns(names)
+            if column.kind == "nominal"
+            and column.name not in self.known.types
+            and column.name in self.frame
+            and self.frame[column.name].dtype.kind in "iuf"
+        ]
         fact = f"Read as categories, since the numbers look like codes: {listed(found, most=30)}."
-        remedy = "For a slope, declare the type continuous."
+        remedy = "For a slope, declare the type continuous before imputing or analysing."
         return [Notice(fact, remedy, tuple(found))] if found else []
 
     def _weigh_codes(self, names: list[str]) -> list[Notice]:

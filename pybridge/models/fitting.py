@@ -79,10 +79,9 @@ def fit(
     kind = "HC0" if robust is True else robust or None
     if kind:
         require_known(kind, ROBUST, "robust covariance")
-    if regression.weights and robust is False:
-        regression = replace(
-            regression, weight_kind=prior_kind(regression.family), kind_is_stated=True
-        )
+    if regression.weights and robust is not None:
+        stated = "sampling" if robust else prior_kind(regression.family)
+        regression = replace(regression, weight_kind=stated, kind_is_stated=True)
     if regression.family == "cox" and kind not in (None, "HC0"):
         raise DataError('A Cox model has one kind of robust errors: "HC0", or True.')
     if (kind and regression.family not in TITLES) or (
@@ -111,6 +110,7 @@ def fit_regression(
     result = fit_sample(sample, model, **options)
     around = [
         *left_out(sample, regression.columns),
+        *source.table.taken_as_categories(regression.formula.predictors),
         *(() if model else repeats_notice(source.table)),
         *(uncongenial(sample, source, model) if isinstance(source, Imputations) else ()),
     ]

@@ -81,6 +81,7 @@ def _meant(fit: Fit, name: str) -> list[str]:
     terms = fit.sample.regression.formula.terms if fit.sample else ()
     columns = {term_label(term): Formula((), (term,)).predictors for term in terms}
     alone = [label for label, names in columns.items() if names == [name]]
+    alone = alone or [label for label in columns if label.replace(", ", ",") == name]
     labels = alone or [label for label, names in columns.items() if name in names]
     return [label for label in labels if fit.has_estimates(label)] or [name]
 

@@ -348,6 +348,8 @@ class Fit(Result):
             lines[-1] += f", R-squared {number(found['r_squared'])}"
         if self.weight_kind:
             lines.append(f"Weights are taken as {KINDS[self.weight_kind]}")
+            if self.weight_kind != "sampling" and not self.robust:
+                lines[-1] += " (for sampling weights, ask for robust errors)"
         if self.formula and "f_statistic" in found and self.covariance_errors is None:
             lines.append(
                 f"Model F({found['f_df1']}, {number(found['f_df2'], 4)}) = "

@@ -154,6 +154,15 @@ def pairwise_correlation(z: Array) -> tuple[Array, Array]:
     return np.nan_to_num(correlation), count
 
 
+def at_least(covariance: Array, floor: Array) -> Array:
+    """The covariance, raised in each direction in which it is below the floor."""
+    root = np.linalg.cholesky(floor)
+    relative = np.linalg.solve(root, np.linalg.solve(root, covariance).mT)
+    ratios, directions = np.linalg.eigh(relative)
+    axes = root @ directions
+    return (axes * np.maximum(ratios, 1)[..., None, :]) @ axes.mT
+
+
 class Cholesky:
     """A stack of positive definite matrices, factored once for several solves."""
 

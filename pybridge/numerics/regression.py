@@ -16,6 +16,7 @@ from pybridge.numerics.linalg import (
     Array,
     Cholesky,
     apply,
+    at_least,
     centre,
     combine,
     gram,
@@ -176,6 +177,9 @@ def estimate(
     elif isinstance(model, Cox) and robust:
         influence = inverse @ model.residuals(theta)[1]
         covariance = influence @ influence.mT
+    if firth and robust:
+        # Rows that are predicted perfectly have no residual, so the sandwich would collapse.
+        covariance = at_least(covariance, inverse / unit)
     coefficients = np.full((sets, terms), np.nan)
     coefficients[:, basis.kept] = theta @ basis.to_coefficients.T
     coefficients[:, :1] += level

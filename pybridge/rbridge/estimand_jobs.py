@@ -123,6 +123,9 @@ def _effects(fit: Fit, effects: Effects) -> Code:
     )
 
 
+_MENG_RUBIN = "R computed Meng and Rubin's D3, as mitml does. mice's D3 differs a little."
+
+
 def test_job(test: Test) -> Job:
     fit = test.fit
     contrasts, why_not = _hypothesis(fit, test.terms), ""
@@ -139,6 +142,7 @@ def test_job(test: Test) -> Job:
         title,
         answer=answer,
         expected=_figures([test], [""]),
+        conventions=(_MENG_RUBIN,) if test.method == "D3" else (),
         continues=True,
         why_not=why_not,
     )

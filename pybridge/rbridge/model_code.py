@@ -34,6 +34,7 @@ _SUBTRACTED = "R was asked to keep rows that lack only a column which the formul
 _OBSERVED = "R was given the survival outcome as observed: it is never imputed."
 _EMPTY = "R was asked to leave out the rows in which nothing was observed."
 _UNANSWERED = "R was asked to leave out the levels at which no outcome is observed."
+_FIRTH = "R took Firth's standard errors from the information at logistf's estimate, not from vcov."
 _STATA = "geepack's covariance was multiplied by G/(G - 1), for G subjects."
 
 
@@ -175,6 +176,7 @@ class Model:
         applies = {
             _ORDERED: ordered,
             _SUBTRACTED: _takes_columns_away(formula),
+            _FIRTH: self.firth,
             _STATA: isinstance(self.model, GEE),
         }
         return tuple(text for text, holds in applies.items() if holds)

@@ -27,8 +27,10 @@ _CLOSING = """\
 results <- read.csv("quantities.csv", encoding = "UTF-8")
 value <- function(check, key, position) unname(c(answers[[check]][[key]], NA)[position])
 results$r <- mapply(value, results$check, results$key, results$position, USE.NAMES = FALSE)
-results <- results[c("reference", "quantity", "native", "r")]
+results$difference <- results$native - results$r
+results <- results[c("reference", "quantity", "native", "r", "difference")]
 write.csv(results, "results.csv", row.names = FALSE, fileEncoding = "UTF-8")
+options(width = 200)
 print(results, right = FALSE)"""
 
 

@@ -21,6 +21,7 @@ from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.models.visits import analysed_table
 from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.linalg import at_least
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded, text_table
@@ -174,11 +175,14 @@ def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
         w * family.variance(mean) / family.k * ((bread @ z) * z).sum(axis=0), _LEVERAGE_CAP
     )
     scores[:, sample.rows] = z * w * (problem.y[0] - mean) / (1 - leverage)
-    influence = basis.to_coefficients @ bread @ weights.influence(scores)
+    influence = bread @ weights.influence(scores)
     subjects = len(np.unique(weights.subject[attendance.observed | attendance.at_risk]))
+    sandwich = influence @ influence.T * subjects / (subjects - 1)
+    if plain.firth:
+        sandwich = at_least(sandwich, bread * w.mean())
     covariances = plain.covariances.copy()
     covariances[0][np.ix_(basis.kept, basis.kept)] = (
-        influence @ influence.T * subjects / (subjects - 1)
+        basis.to_coefficients @ sandwich @ basis.to_coefficients.T
     )
     figures = {"missing_model": str(weights.model), **weights.figures()}
     title = (
