@@ -48,6 +48,7 @@ estimates_of.glm <- function(fit, robust = if (has_sampling_weights(fit)) "HC0")
 
 estimates_of.coxph <- function(fit) {
   precision <- newton_distance(colSums(cbind(residuals(fit, "score", weighted = TRUE))), if (is.null(fit$naive.var)) fit$var else fit$naive.var)
+  if (fit$iter >= fit$call$iter.max) precision <- Inf # its covariance is then of an earlier step
   estimates(coef(fit), vcov(fit), fit$n, pooled_df = fit$nevent - sum(!is.na(coef(fit))), precision = precision, fit = fit)
 }
 
