@@ -35,8 +35,11 @@ def commands():
     lines = (
         re.sub(r" +(-o|--export|--seed|--bootstrap|--r-script) +\S+", "", line) for line in lines
     )
+    # A plan or a codebook is another way to give the same options.
     return [
-        line for line in dict.fromkeys(lines) if not line.startswith(("demo", "r ", "codebook"))
+        line
+        for line in dict.fromkeys(lines)
+        if not line.startswith(("demo", "r ", "codebook")) and ".toml" not in line
     ]
 
 

@@ -17,7 +17,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.correlated import Correlated, Marginal, RandomEffects
 from pybridge.numerics.descent import TOO_COMPLEX, minimise
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.mixed_logistic import MixedLogistic
+from pybridge.numerics.mixed_logistic import FINE_NODES, WIDE, MixedLogistic
 from pybridge.numerics.regression import Basis, estimate, orthonormal
 from pybridge.numerics.structures import MARGINAL, random_effects
 
@@ -188,6 +188,9 @@ class Standardised:
             raise DataError("A logistic mixed model needs an outcome with two values.")
         model = MixedLogistic(self.x, self.y, self.observed, self.clusters.subject, self.offset)
         found = minimise(model.deviance, np.append(1.2 * self.start, 1.0), TOO_COMPLEX)
+        if abs(found[-1]) > WIDE:
+            model.use_nodes(FINE_NODES)
+            found = minimise(model.deviance, found, TOO_COMPLEX)
         found[-1] = abs(found[-1])
         if found[-1] > 6:
             raise ModelError(

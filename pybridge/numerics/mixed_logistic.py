@@ -8,9 +8,8 @@ from scipy.sparse import csr_array
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array
 
-NODES = 100  # With 30, an intercept's SD of 6 puts the estimates out by 0.3%.
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(NODES)
-_LOG_WEIGHTS = np.log(_WEIGHTS / np.sqrt(2 * np.pi)) + _NODES**2 / 2
+NODES, FINE_NODES = 30, 100
+WIDE = 2.0  # The intercept's SD beyond which the fine rule is needed: at 6, the other errs by 0.3%.
 
 
 class MixedLogistic:
@@ -20,6 +19,11 @@ class MixedLogistic:
         self.x, self.y, self.subject, self.offset = x, np.where(observed, y, 0.0), subject, offset
         self.totals = csr_array((observed * 1.0, (subject, np.arange(len(y)))))
         self.mode = np.zeros(self.totals.shape[0])
+        self.use_nodes(NODES)
+
+    def use_nodes(self, count: int) -> None:
+        self.nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+        self.log_weights = np.log(weights / np.sqrt(2 * np.pi)) + self.nodes**2 / 2
 
     def deviance(self, parameters: Array) -> tuple[float, Array]:
         """The score is the posterior mean of the score given b."""
@@ -45,10 +49,10 @@ class MixedLogistic:
             self.mode = self.mode + step / np.maximum(1, np.abs(tau * step))
             if np.abs(step).max() < 1e-6:
                 break
-        nodes = self.mode[:, None] + _NODES / np.sqrt(curvature)[:, None]
+        nodes = self.mode[:, None] + self.nodes / np.sqrt(curvature)[:, None]
         b = nodes[self.subject]
         mean, terms = BINOMIAL.evaluate(self.y[:, None], eta[:, None] + tau * b)
-        log_joint = self.totals @ terms - nodes**2 / 2 + _LOG_WEIGHTS
+        log_joint = self.totals @ terms - nodes**2 / 2 + self.log_weights
         peak = log_joint.max(axis=1, keepdims=True)
         joint = np.exp(log_joint - peak)
         total = joint.sum(axis=1, keepdims=True)
