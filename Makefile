@@ -32,7 +32,7 @@ benchmark: .venv/development r
 	$(BIN)/pip install --quiet -c constraints.txt pystatistics
 	$(BIN)/python -m benchmarks.speed
 
-.venv/runtime: pyproject.toml constraints.txt
+.venv/runtime: pyproject.toml constraints.txt pybridge/version.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
