@@ -1,4 +1,4 @@
-"""Writing outputs whole or not at all, and finding the files shipped with the package."""
+"""Writing outputs whole or not at all, reading TOML, and finding the files shipped with the package."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ import re
 import secrets
 import shutil
 import stat
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from pybridge.errors import PybridgeError
+from pybridge.errors import DataError, PybridgeError
 
 PathLike = str | os.PathLike[str]
 
@@ -32,6 +34,15 @@ def shipped(folder: str) -> Path:
     """`templates` or `r_scripts`: inside an installed package, beside it in a checkout."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def read_toml(file: Path, name: PathLike, kind: str) -> dict[str, Any]:
+    """A plan or a codebook, with or without the byte order mark that Windows editors add."""
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"'{name}' cannot be read as a {kind} in TOML (UTF-8): {reason}") from error
 
 
 def require_writable(

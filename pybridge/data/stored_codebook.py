@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from pybridge.data.declarations import DECLARABLE, EVERY_COLUMN, numbers_among, 
 from pybridge.data.redcap import read_dictionary
 from pybridge.data.statements import Statement
 from pybridge.errors import DataError, require_known
-from pybridge.files import PathLike
+from pybridge.files import PathLike, read_toml
 
 FORMAT, VERSION = "pybridge-codebook", 1
 LAYOUT = ("sheet", "delimiter", "header", "footer", "decimal", "encoding", "catalog")
@@ -129,13 +128,7 @@ def describes(codebook: Path, digest: str) -> bool:
 
 
 def _content(file: Path) -> dict[str, Any]:
-    try:
-        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(
-            f"'{file.name}' cannot be read as a codebook in TOML (UTF-8): {reason}"
-        ) from error
+    content = read_toml(file, file.name, "codebook")
     if content.get("format", FORMAT) != FORMAT or "outcome" in content:
         raise DataError(f"'{file.name}' is not a codebook. `pybridge codebook` writes one.")
     if isinstance(found := content.get("format_version"), int) and found > VERSION:

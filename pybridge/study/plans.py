@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from pybridge.data.independence import Repeats, imputation_number
 from pybridge.data.reading import read, read_like
 from pybridge.data.stored_codebook import LAYOUT
 from pybridge.errors import DataError, Notice, distinct, listed, require_known
-from pybridge.files import PathLike, atomic
+from pybridge.files import PathLike, atomic, read_toml
 from pybridge.results import plain
 from pybridge.study.analysis import analyze
 from pybridge.study.result import Study
@@ -66,13 +65,7 @@ class AnalysisPlan:
     @staticmethod
     def load(path: PathLike) -> AnalysisPlan:
         file = Path(path).expanduser()
-        try:
-            content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise DataError(
-                f"'{path}' cannot be read as a plan in TOML (UTF-8): {reason}"
-            ) from error
+        content = read_toml(file, path, "plan")
         if isinstance(found := content.get("format_version"), int) and found > VERSION:
             raise DataError(f"The plan has format version {found}; upgrade pybridge to run it.")
         kinds = {key: (words, kind) for words, (kind, keys) in _KINDS.items() for key in keys}
