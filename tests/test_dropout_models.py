@@ -97,7 +97,7 @@ def test_a_joint_model_that_is_not_identified_says_so():
     level = np.repeat(random.normal(size=200), 4)
     score = (3 * level + random.normal(0, 0.1, 800)).round(3)
     data["score"] = np.where((level > 0.3) & (data["visit"] > 1), np.nan, score)
-    with pytest.raises(pb.PybridgeError, match="did not converge"):
+    with pytest.raises(pb.PybridgeError, match="link to dropout is infinite"):
         pb.joint_model("score ~ visit", data, model=pb.Mixed("id", "visit"))
 
 

@@ -137,7 +137,7 @@ def joint_model(**options: Any) -> None:
 
     \b
     Example:
-      pybridge joint-model trial.csv "score ~ arm * visit" --id id --time visit --random "~ visit"
+      pybridge joint-model trial.csv "score ~ arm * visit" --id id --time visit
     """
     _run_on_visits(pb.joint_model, options, "mixed")
 

@@ -33,12 +33,12 @@ CAUTION = (
     "dropout that depends on the outcome through them alone. They cannot be checked, so read it "
     "as one sensitivity analysis, not as the answer or as a test of MAR."
 )
-_FAILURE = (
-    "The joint model did not converge: these data do not tell the random effects' part in dropout "
-    "from the rest. Try a random intercept alone, or use delta adjustment."
-)
 _FEWEST_DROPOUTS = 10
-_STRONGEST = 5.0  # log odds ratio per SD of the random effects, beyond which the integral is rough
+# The link is the log odds ratio of dropping out per SD of the random effects.
+_STRONGEST = 10.0  # a link beyond which dropout is as good as a threshold
+_VAGUE = 1.0  # a standard error of the link
+_NO_SPREAD = 0.005  # a random effect's SD given the others, in SDs of the outcome
+_FLAT = 1e-6  # information
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -110,13 +110,8 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
     # A variance at zero is a saddle, so start a little off the MAR estimates.
     spread = 0.9 * data.normal.fit(reml=False) + 0.1 * data.normal.structure.start
     start = np.r_[data.normal.coefficients(spread)[0], spread, hazard.coefficients[0], 0 * z[:, 0]]
-    theta = minimise(model.deviance, start, _FAILURE)
-    information = hessian(model.deviance, theta) / 2
-    _, root, _, _, link = model.unpack(theta)
-    weakest = min(np.linalg.eigvalsh(information)[0], np.abs(np.diagonal(root)).min() * 10)
-    if weakest < 0.05 or np.linalg.norm(link) > _STRONGEST:
-        raise ModelError(_FAILURE)
-    covariance, terms = np.linalg.inv(information), len(data.x)
+    theta, covariance = _maximum(model, start)
+    terms = len(data.x)
 
     def log_odds(at: Array) -> Array:
         _, root, _, alpha, link = model.unpack(at)
@@ -146,11 +141,61 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
             "log_likelihood": -deviance / 2,
         },
         components=data.variance_components(theta[terms : model.edges[2]]),
-        notices=distinct(plain.notices, _unseen(panel, clusters)),
+        notices=distinct(plain.notices, _unseen(panel, clusters), _vague(model, covariance)),
     )
     return JointFit.of(
         fit, hazard=dropping, under_mar=plain, missing_model=missing, likelihood=model, theta=theta
     )
+
+
+def _maximum(model: SharedEffects, start: Array) -> tuple[Array, Array]:
+    """θ and its covariance, or a refusal that says why there are none."""
+    remedy = _remedy(model)
+    failure = f"The joint model did not converge. {remedy}"
+
+    def require_link_within(limit: float, theta: Array) -> None:
+        if np.linalg.norm(model.unpack(theta)[-1]) > limit:
+            raise ModelError(
+                "The joint model has no usable estimate: the random effects' link to dropout is "
+                "infinite or nearly so, as if they decided exactly who leaves. The likelihood "
+                f"still rises at a log odds ratio of {_STRONGEST:g} per SD. {remedy}"
+            )
+
+    def deviance(theta: Array) -> tuple[float, Array]:
+        require_link_within(1.5 * _STRONGEST, theta)  # A step may overshoot and come back.
+        return model.deviance(theta)
+
+    theta = minimise(deviance, start, failure)
+    if np.abs(np.diagonal(model.unpack(theta)[1])).min() < _NO_SPREAD:
+        raise ModelError(
+            "The joint model has no usable estimate: a random effect has no variance of its own, "
+            f"so it can have no link to dropout. {remedy}"
+        )
+    require_link_within(_STRONGEST, theta)
+    information = hessian(model.deviance, theta) / 2
+    if np.linalg.eigvalsh(information)[0] < _FLAT:
+        raise ModelError(
+            "The joint model has no usable estimate: these data do not tell the random effects' "
+            f"part in dropout from the rest. {remedy}"
+        )
+    return theta, np.linalg.inv(information)
+
+
+def _remedy(model: SharedEffects) -> str:
+    if len(model.z) == 1:
+        return "Use delta adjustment (`sensitivity`)."
+    return 'Try a random intercept alone (random "~ 1"), or use delta adjustment (`sensitivity`).'
+
+
+def _vague(model: SharedEffects, covariance: Array) -> list[Notice]:
+    link = slice(model.edges[-1], None)
+    if np.linalg.eigvalsh(covariance[link, link])[-1] <= _VAGUE**2:
+        return []
+    fact = (
+        "These data hardly determine the random effects' link to dropout. Very different "
+        "estimates fit almost as well, so the intervals and p-values are unreliable."
+    )
+    return [Notice(fact, _remedy(model))]
 
 
 def _hazard_design(

@@ -8,8 +8,21 @@ from scipy.sparse import csr_array
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array, apply
 
-_NODES = np.linspace(-6.6, 6.6, 34)  # the trapezoid rule, in standard deviations
-_LOG_WEIGHTS = -(_NODES**2) / 2 - np.log(np.exp(-(_NODES**2) / 2).sum())
+_REACH = 7.0  # standard deviations
+_NORMAL_STEP = 0.5  # standard deviations
+_LOGISTIC_STEP = 0.5  # log-odds
+
+
+def _trapezoid(sd: float) -> tuple[Array, Array]:
+    """Standard normal nodes and log weights, for logistic curves in `sd` times the node.
+
+    The rule is exact to about 1e-9 if its step resolves both the density and those curves. A step
+    that ignores `sd` leaves ripples in the likelihood, which pass for maxima.
+    """
+    step = 1 / np.hypot(1 / _NORMAL_STEP, sd / _LOGISTIC_STEP)
+    count = np.ceil(_REACH / step)
+    nodes = step * np.arange(-count, count + 1)
+    return nodes, np.log(step / np.sqrt(2 * np.pi)) - nodes**2 / 2
 
 
 class SharedEffects:
@@ -66,9 +79,11 @@ class SharedEffects:
         self, alpha: Array, mean: Array, variance: Array
     ) -> tuple[float, Array, Array, Array]:
         """log E f(t) for t = λ'u; its gradient in α; and by subject E f'/E f and E f''/E f."""
-        t = mean[:, None] + np.sqrt(np.abs(variance))[:, None] * _NODES
+        sd = np.sqrt(np.abs(variance))
+        nodes, log_weights = _trapezoid(np.nan_to_num(sd.max()))
+        t = mean[:, None] + sd[:, None] * nodes
         chance, terms = BINOMIAL.evaluate(self.left, (alpha @ self.s)[:, None] + t[self.at_risk])
-        joint = self.by_risk @ terms + _LOG_WEIGHTS
+        joint = self.by_risk @ terms + log_weights
         peak = joint.max(axis=1, keepdims=True)
         posterior = np.exp(joint - peak)
         total = posterior.sum(axis=1, keepdims=True)

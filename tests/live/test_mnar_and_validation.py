@@ -76,6 +76,12 @@ def test_models_of_dropout():
     assert not pb.check_r(replace(fit, estimates=fit.under_mar.estimates)).ok
 
 
+def test_a_joint_model_with_a_strong_link():
+    slopes = pb.Mixed("id", "visit", random="~ visit")
+    fit = pb.joint_model("score ~ arm * visit", pb.demo_trial(4), model=slopes)
+    assert agreeing(fit) == {"lme4", "base"}
+
+
 def test_optimism_agrees_with_rms_validate():
     data = cohort(150, holes=False).drop(columns=["sbp", "visits"])
     study = pb.analyze(
