@@ -1,4 +1,4 @@
-"""Writing outputs whole or not at all, reading TOML, and finding the files shipped with the package."""
+"""Writing outputs whole or not at all, reading TOML, and finding the shipped files."""
 
 from __future__ import annotations
 
