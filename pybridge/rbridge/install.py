@@ -139,7 +139,12 @@ async def solve_available(
 def _rpy2_from_pypi() -> None:
     runtime = private_runtime()
     command = [str(runtime.python), "-m", "pip", "install", "--quiet", "rpy2"]
-    environment = runtime.environment | {"RPY2_CFFI_MODE": "ABI"}  # which needs no compiler
+    environment = runtime.environment | {
+        "RPY2_CFFI_MODE": "ABI",  # which needs no compiler
+        # The user's pip may have these set, for Pythons that are not already private.
+        "PIP_USER": "0",
+        "PIP_REQUIRE_VIRTUALENV": "0",
+    }
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode:
         last_words = " ".join(done.stderr.strip().splitlines()[-1:])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -136,6 +137,25 @@ def test_a_package_that_the_platform_lacks_does_not_stop_the_others():
     records, lacking = asyncio.run(install.solve_available(["r-base 4.5.*"], wanted))
     assert lacking == wanted[:1]
     assert "r-mice" in {record.name.normalized for record in records}
+
+
+def test_r_works_with_rpy2_from_pypi(monkeypatch, tmp_path):
+    solve = install.solve_available
+
+    async def without_rpy2(needed, wanted):
+        records, lacking = await solve(needed, [spec for spec in wanted if spec != "rpy2"])
+        return records, [*lacking, "rpy2"]
+
+    monkeypatch.setattr(install, "solve_available", without_rpy2)
+    monkeypatch.setenv("PYBRIDGE_HOME", str(tmp_path))
+    monkeypatch.setenv("PYBRIDGE_R", "private")
+    monkeypatch.setenv("PIP_USER", "1")
+    monkeypatch.setenv("PIP_REQUIRE_VIRTUALENV", "1")
+    try:
+        install._install_r(print)
+        assert pb.check_r(pb.mcar_test(cohort())).agrees
+    finally:
+        shutil.rmtree(runtime.prefix(), ignore_errors=True)
 
 
 def test_rpy2_comes_from_pypi_where_conda_forge_has_none(monkeypatch, tmp_path):
