@@ -27,9 +27,10 @@ to_convergence <- function(x, y, ..., start = NULL, etastart = NULL, mustart = N
   fit
 }
 
+whole <- function(x) isTRUE(all.equal(x, round(x), tolerance = 1e-9))
+
 # Weights that are not whole cannot be counts, unless they are the time at risk behind a rate.
 has_sampling_weights <- function(fit) {
-  whole <- function(x) isTRUE(all.equal(x, round(x), tolerance = 1e-9))
   weights <- model.weights(model.frame(fit))
   rates <- fit$family$link %in% c("log", "logit") && !whole(fit$y) && whole(fit$y * weights)
   !is.null(weights) && !whole(weights) && !rates
@@ -56,6 +57,14 @@ estimates_of.coxph <- function(fit) {
 estimates_of.geeglm <- function(fit) {
   subjects <- length(fit$geese$clusz)
   estimates(coef(fit), vcov(fit) * subjects / (subjects - 1), nobs(fit), precision = if (fit$geese$error == 0) 0 else Inf, fit = fit)
+}
+
+# The visits that count, each with its .weight. Those left out still count in the lags.
+with_mean_weight_one <- function(formula, visits, weights) {
+  rows <- weighted_rows(formula, visits, substitute(weights))
+  rows$.visit <- factor(rows$.visit, levels(visits$.visit))
+  rows$.weight <- rows$.weight / mean(rows$.weight)
+  rows
 }
 
 # geepack's "unstructured" misplaces the visits after a gap, so each pair gets its own parameter.

@@ -16,11 +16,11 @@ from pybridge.data.table import Source, Table
 from pybridge.errors import DataError, ModelError, Notice, distinct, listed, require_known
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.congeniality import uncongenial
-from pybridge.models.delegated import fit_delegated
 from pybridge.models.estimation import estimate_all
+from pybridge.models.extended import fit_extended
 from pybridge.models.longitudinal import fit_repeated
-from pybridge.models.regression import DELEGATED, Regression
-from pybridge.models.repeated import Repeated
+from pybridge.models.regression import EXTENDED, Regression
+from pybridge.models.repeated import GEE, Repeated
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.models.visits import analysed_table
@@ -59,22 +59,21 @@ def fit(
     family: gaussian, binomial, poisson, quasipoisson, gamma, inverse_gaussian, negative_binomial,
         ordinal or multinomial. By default binomial for a two-valued outcome, otherwise gaussian.
         Surv(time, event) on the left gives a Cox model with Efron's ties.
-    model: for repeated measures, a pb.GEE, pb.Mixed or pb.MMRM.
+    model: for repeated measures, a pb.GEE, pb.Mixed or pb.MMRM. Only GEE takes weights.
     weights, offset: a column or an expression. Weights that can be counts of people are R's prior
         weights. Any others are sampling weights, and get sandwich errors.
     event: which value of a two-valued outcome is the event. By default the second or, for a
         survival outcome, the one that the imputations were made for.
-    robust: sandwich errors, "HC0" (or True), "HC1" or "HC3". False keeps the model's own errors
-        under any weights, as precision weights need.
+    robust: sandwich errors, "HC0" (or True) or, for a GLM, "HC1" or "HC3". False keeps the model's
+        own errors under any weights, as precision weights need.
     firth: use Firth's penalty. Under separation it is used anyway, with a notice.
     """
     source = data if isinstance(data, Imputations) else analysed_table(formula, data, model)
+    parsed = parse_formula(formula, source.table)
     if event is None and isinstance(source, Imputations) and source.plan.respected:
-        event = event_among(
-            source.plan.respected, parse_formula(formula, source.table), source.table
-        )
+        event = event_among(source.plan.respected, parsed, source.table)
     regression = Regression.parse(
-        formula, source.table, family=family, weights=weights, offset=offset, event=event
+        parsed, source.table, family=family, weights=weights, offset=offset, event=event
     )
     kind = "HC0" if robust is True else robust or None
     if kind:
@@ -82,16 +81,16 @@ def fit(
     if regression.weights and robust is not None:
         stated = "sampling" if robust else prior_kind(regression.family)
         regression = replace(regression, weight_kind=stated, kind_is_stated=True)
-    if regression.family == "cox" and kind not in (None, "HC0"):
-        raise DataError('A Cox model has one kind of robust errors: "HC0", or True.')
-    if (kind and regression.family not in TITLES) or (
-        firth and regression.family not in ("binomial", "poisson", "cox")
-    ):
-        raise DataError(
-            f"{'robust' if kind else 'firth'} does not apply to the {regression.family} family."
-        )
-    if model is not None and (kind or firth):
+    if regression.family in ("cox", *EXTENDED) and kind not in (None, "HC0"):
+        name = "A Cox model" if regression.family == "cox" else f"The {regression.family} family"
+        raise DataError(f'{name} has one kind of robust errors: "HC0", or True.')
+    if firth and regression.family not in ("binomial", "poisson", "cox"):
+        raise DataError(f"firth does not apply to the {regression.family} family.")
+    states_weights = regression.weights and kind == "HC0"
+    if model is not None and (firth or (kind and not states_weights)):
         raise DataError("robust and firth do not go with model=; GEE has robust errors already.")
+    if isinstance(model, GEE) and regression.kind_is_stated and not kind:
+        raise DataError("GEE has robust errors only, so it takes weights as sampling weights.")
     with one_blas_thread():
         return fit_regression(source, regression, model, robust=kind, firth=firth)
 
@@ -136,10 +135,10 @@ def fit_sample(
 ) -> Fit:
     if model is not None:
         return fit_repeated(sample, model)
-    if sample.regression.family in DELEGATED:
-        return fit_delegated(sample)
-    regression, pooled = sample.regression, isinstance(sample.source, Imputations)
-    family, robust = FAMILIES[regression.family], robust or regression.robust
+    regression, robust = sample.regression, robust or sample.regression.robust
+    if regression.family in EXTENDED:
+        return fit_extended(sample, robust)
+    family, pooled = FAMILIES[regression.family], isinstance(sample.source, Imputations)
     estimates, penalised, notices = estimate_all(sample, robust=robust, firth=firth)
     figures = _figures(sample, estimates)
     if figures.get("r_squared", 0) > 1 - 1e-13:

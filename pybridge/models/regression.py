@@ -17,7 +17,7 @@ from pybridge.numerics.cox import tied
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.linalg import Array
 
-DELEGATED = ("negative_binomial", "ordinal", "multinomial")  # fitted by statsmodels
+EXTENDED = ("negative_binomial", "ordinal", "multinomial")  # more than a GLM's coefficients
 _RANGES = {
     "binomial": (lambda y: (y >= 0) & (y <= 1), "two values, or proportions"),
     "gamma": (lambda y: y > 0, "positive values"),
@@ -45,6 +45,8 @@ class Regression:
     kind_is_stated: bool = False
     event: float | None = None
     """The outcome's value that counts as 1, for a two-valued outcome."""
+    event_statement: str = ""
+    """Which value is the event and which is not, unless they are plainly 1 and 0."""
     notices: tuple[Notice, ...] = ()
 
     @staticmethod
@@ -81,7 +83,7 @@ class Regression:
         two_valued = bool(((seen == seen.min()) | (seen == seen.max())).all())
         usual = {"Surv": "cox", "cbind": "binomial"}.get(parsed.pair or "")
         name = family_name(family or usual or ("binomial" if two_valued else "gaussian"))
-        require_known(name, [*FAMILIES, *DELEGATED], "family")
+        require_known(name, [*FAMILIES, *EXTENDED], "family")
         if (usual or name == "cox") and name != usual:
             raise DataError(
                 f"The {name} family does not go with the outcome {parsed.outcome_label}."
@@ -104,11 +106,14 @@ class Regression:
         )
         if name == "cox" and event is None:
             require_plausible_event(outcome, observed)
-        if coded and name not in DELEGATED:
+        if coded and name not in EXTENDED:
             indicator, value, notices = event_indicator(outcome, observed, event)
             if name == "cox" and not np.nansum(indicator):
                 raise DataError(f"'{outcome.label}' has no events, so there is nothing to model.")
-            return replace(regression, event=value, notices=tuple(notices))
+            statement = notices[0].fact if notices else ""
+            return replace(
+                regression, event=value, event_statement=statement, notices=tuple(notices)
+            )
         if event is not None:
             raise DataError(
                 f"'{outcome.label}' is not modelled as two-valued, so it has no event to choose."

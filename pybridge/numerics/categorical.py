@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.numerics.families import logistic
-from pybridge.numerics.linalg import Array, apply, combine, cross, gram
+from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
 from pybridge.numerics.newton import Point, Sets
 
 
@@ -25,12 +25,23 @@ class Multinomial:
 
     def __call__(self, theta: Array) -> Point:
         probability, log_probability = self.evaluate(theta, self.x)
-        residual = (self.counts - self.weights[:, None] * probability)[:, 1:]
         return Point(
             (self.counts * log_probability).sum(axis=(1, 2), dtype=float),
-            cross(residual, self.x).reshape(theta.shape),
+            cross(self._residuals(probability), self.x).reshape(theta.shape),
             lambda sets: self._information(self.x[sets], probability[sets, 1:]),
         )
+
+    def score_squares(self, theta: Array) -> Array:
+        """(B, k, k): the sum of the outer products of the rows' scores."""
+        residuals = self._residuals(self.evaluate(theta, self.x)[0])
+        total = np.zeros((*theta.shape, theta.shape[1]))
+        for block in row_blocks(self.x.shape[-1], theta.shape[1]):
+            scores = residuals[:, :, None, block] * self.x[:, None, :, block]
+            total += gram(scores.reshape(*theta.shape, -1))
+        return total
+
+    def _residuals(self, probability: Array) -> Array:
+        return (self.counts - self.weights[:, None] * probability)[:, 1:]
 
     @staticmethod
     def evaluate(theta: Array, x: Array) -> tuple[Array, Array]:
@@ -71,10 +82,7 @@ class Ordinal:
         self.gaps = np.diff(np.eye(self.cuts), axis=0)
 
     def __call__(self, theta: Array) -> Point:
-        alpha, beta = theta[:, : self.cuts], theta[:, self.cuts :]
-        eta, gap = combine(beta, self.x), np.diff(alpha)
-        above, log_above = logistic(combine(alpha, self.is_upper) - eta)
-        below, log_below = logistic(eta - combine(alpha, self.is_lower))
+        (above, log_above), (below, log_below), gap = self._factors(theta)
         value = (self.has_upper * log_above + self.has_lower * log_below).sum(axis=-1, dtype=float)
         value += (self.inner * np.log(-np.expm1(-gap))).sum(axis=-1)
         push = self.inner / np.expm1(gap)
@@ -91,6 +99,21 @@ class Ordinal:
             return np.block([[cuts, mixed], [mixed.mT, gram(self.x, density.sum(axis=1))]])[sets]
 
         return Point(value, np.concatenate([by_alpha, by_beta], axis=1), information)
+
+    def score_squares(self, theta: Array) -> Array:
+        """(B, k, k): the sum of the outer products of the rows' scores."""
+        (above, _), (below, _), gap = self._factors(theta)
+        sides = self.upper * (1 - above)[:, None] - self.lower * (1 - below)[:, None]
+        push = self.upper[:, 1:] / np.expm1(gap)[..., None]
+        by_beta = -self.x * sides.sum(axis=1, keepdims=True)
+        return gram(np.concatenate([sides + self.gaps.T @ push, by_beta], axis=1))
+
+    def _factors(self, theta: Array) -> tuple[tuple[Array, Array], tuple[Array, Array], Array]:
+        """F(a) and F(-b), each with its logarithm, and the gaps between the thresholds."""
+        alpha, eta = theta[:, : self.cuts], combine(theta[:, self.cuts :], self.x)
+        above = logistic(combine(alpha, self.is_upper) - eta)
+        below = logistic(eta - combine(alpha, self.is_lower))
+        return above, below, np.diff(alpha)
 
     @staticmethod
     def probabilities(theta: Array, x: Array) -> Array:

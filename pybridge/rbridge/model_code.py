@@ -208,7 +208,9 @@ class Model:
         if self.firth:
             return _indented(call("fit_firth", model, data, weights=weights))
         if regression.family in _OTHERS:
-            return _indented(call(f"fit_{regression.family}", model, data))
+            asked = None if self._left_to_r else bool(self.robust)
+            fit = call(f"fit_{regression.family}", model, data, weights=weights, robust=asked)
+            return _indented(fit)
         if self.model:
             return self._repeated(self.model)
         if weights:
@@ -248,6 +250,10 @@ class Model:
                 pairs = r("visit_pairs(rows$@subject, rows$.visit)", subject=subject)
                 options = {"corstr": "userdefined", "zcor": pairs}
             control = r("geepack::geese.control(epsilon = 1e-11, maxit = 200)")
+            rows = r("sorted_visits(model, data, long)")
+            if weights := weights_in_r(self.regression):
+                rows = call("with_mean_weight_one", r("model"), rows, weights)
+                options["weights"] = r(".weight")
             fit = call(
                 "geepack::geeglm",
                 r("model"),
@@ -257,9 +263,7 @@ class Model:
                 **options,
                 control=control,
             )
-            return _indented(
-                r("rows <- sorted_visits(model, data, long)"), call("estimates_of", fit)
-            )
+            return _indented(r("rows <- @rows", rows=rows), call("estimates_of", fit))
         if isinstance(model, MMRM):
             return self._mmrm(model)
         random = r("(@terms | @subject)", terms=right_side(self.random), subject=subject)

@@ -19,7 +19,7 @@ from pybridge.errors import (
     listed,
     require_known,
 )
-from pybridge.models.regression import DELEGATED, Regression, family_name
+from pybridge.models.regression import EXTENDED, Regression, family_name
 
 
 def assign_roles(
@@ -74,7 +74,7 @@ def assign_roles(
 
 def base_model(table: Table, response: Formula, family: str | None, event: object) -> Regression:
     column = table[response.outcomes[0]]
-    if (not response.pair and column.width > 1) or family_name(family) in DELEGATED:
+    if (not response.pair and column.width > 1) or family_name(family) in EXTENDED:
         raise DataError(
             f"analyze takes a binary, continuous, count or survival outcome. For '{column.name}', "
             "make it two-valued, or use impute and then fit."
