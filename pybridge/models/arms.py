@@ -124,6 +124,11 @@ def _mean_designs(
         at_visit = {name: next(rows[name]) for name in stacks}
         if j not in fitted:
             continue
+        if sample.regression.weight_kind and any(len(row) > 1 for row in at_visit.values()):
+            raise DataError(
+                f"'{arm.name}' interacts with a covariate, and its differences would average that "
+                "over subjects without their weights. Use contrast at chosen values, or effects."
+            )
         chosen = np.broadcast_arrays(*at_visit.values(), np.zeros(1, int))
         known = np.min(chosen, axis=0) >= 0
         values = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,11 @@ class _One(NamedTuple):
 
 
 def fit_repeated(sample: Sample, model: Repeated) -> Fit:
-    regression = sample.regression
+    regression, clusters = sample.regression, Clusters.of(sample, model)
+    family, about_weights = FAMILIES[regression.family], list[Notice]()
     if regression.weights:
-        raise DataError("Repeated-measures models take no weights. For dropout, use pb.ipw.")
-    clusters, family = Clusters.of(sample, model), FAMILIES[regression.family]
+        about_weights = _judge_weights(sample, clusters, regression.weights.label)
+        sample = replace(sample, regression=replace(regression, weight_kind="sampling"))
     working = (
         working_correlation(model.correlation, clusters.subject, clusters.visit)
         if isinstance(model, GEE)
@@ -61,7 +63,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         name: float(np.mean([one.components[name] for one in results])) for name in one.components
     }
     pooled, terms = isinstance(sample.source, Imputations), np.array(sample.design.names)
-    notices = not_estimable(sample, np.array(estimates))
+    notices = not_estimable(sample, np.array(estimates)) + about_weights
     return Fit(
         title=_title(model, family.name),
         terms=tuple(sample.design.names),
@@ -89,10 +91,42 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
     )
 
 
+def _judge_weights(sample: Sample, clusters: Clusters, label: str) -> list[Notice]:
+    """Only GEE takes weights, and its sandwich makes them sampling weights."""
+    model, regression = clusters.model, sample.regression
+    if not isinstance(model, GEE):
+        raise DataError(
+            f"{type(model).__name__} takes no weights: its likelihood would read them as "
+            "precisions, and its errors would not be design-based. Use pb.GEE (--model gee). For "
+            "dropout, use pb.ipw."
+        )
+    assert regression.weights is not None
+    weights = regression.weights.values(sample.lookup(range(sample.source.m)))
+    first = np.unique(clusters.subject, return_index=True)[1][clusters.subject]
+    constant = np.allclose(weights, weights[:, first], rtol=1e-9, atol=0)
+    if regression.weight_kind != "sampling":
+        if not constant:
+            raise DataError(
+                f"The weights '{label}' could be counts, and vary within subjects. GEE takes "
+                "sampling weights, or weights that are constant within each subject. If they are "
+                "sampling weights, give robust=True (--robust HC0)."
+            )
+        fact = f"The weights '{label}' could be counts, but GEE takes them as sampling weights."
+        return [Notice(fact, "If a subject stands for that many, repeat it under new ids.")]
+    if constant or model.correlation == "independence":
+        return []
+    fact = (
+        f"The weights '{label}' vary within subjects. With the {model.correlation} working "
+        "correlation, such weights may not remove the bias of selection."
+    )
+    return [Notice(fact, "Use the independence correlation.")]
+
+
 def _gee(data: Standardised, working: Working | None) -> _One:
     assert working is not None
+    family, weights = data.problem.family, data.problem.weights[0]
     found = solve_gee(
-        data.x, data.y, data.offset, data.problem.family, data.clusters.subject, working, data.start
+        data.x, data.y, data.offset, family, data.clusters.subject, working, data.start, weights
     )
     visits = data.clusters.visits
     pairs = (

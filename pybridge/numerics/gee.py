@@ -13,8 +13,8 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
 
 CORRELATIONS = ("independence", "exchangeable", "ar1", "unstructured")
-Working = Callable[[Array, Array], tuple[Array, Array]]
-"""Given standardised residuals (n,) and columns (k, n): R⁻¹ applied to the columns, and α."""
+Working = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""Given standardised residuals (n,), weights (n,) and columns (k, n): R⁻¹ columns, and α."""
 
 
 class Solution(NamedTuple):
@@ -32,16 +32,21 @@ def solve_gee(
     subject: Array,
     working: Working,
     start: Array,
+    weights: Array,
 ) -> Solution:
-    """x is (terms, rows). The covariance is the sandwich, times G/(G - 1) for G subjects."""
-    beta, subjects = start, subject.max() + 1
+    """x is (terms, rows). The covariance is the sandwich, times G/(G - 1) for G subjects.
+
+    As in geepack, weights of mean 1 enter as √W R⁻¹ √W, and in α a pair has their product.
+    """
+    beta, subjects, root_weights = start, subject.max() + 1, np.sqrt(weights)
     with np.errstate(all="ignore"):
         for _ in range(200):
             mean = family.mean(beta @ x + offset)
             root = np.sqrt(family.variance(mean))
-            residual, slopes = (y - mean) / root, x * root
+            pearson = (y - mean) / root
+            residual, slopes = pearson * root_weights, x * (root * root_weights)
             scale = residual @ residual / len(y)
-            weighted, alpha = working(residual / np.sqrt(scale), slopes)
+            weighted, alpha = working(pearson / np.sqrt(scale), weights, slopes)
             bread = np.linalg.inv(weighted @ slopes.T)
             step = bread @ (weighted @ residual)
             if step @ (weighted @ residual) < 1e-16 * scale * len(y) ** 0.5:
@@ -55,7 +60,7 @@ def solve_gee(
 
 def working_correlation(name: str, subject: Array, visit: Array | None) -> Working:
     if name == "independence":
-        return lambda residual, columns: (columns, np.zeros(0))
+        return lambda residual, weights, columns: (columns, np.zeros(0))
     if name == "exchangeable":
         return _exchangeable(subject)
     assert visit is not None
@@ -65,10 +70,13 @@ def working_correlation(name: str, subject: Array, visit: Array | None) -> Worki
 def _exchangeable(subject: Array) -> Working:
     size = np.bincount(subject)
 
-    def working(residual: Array, columns: Array) -> tuple[Array, Array]:
+    def pair_sum(values: Array) -> float:
+        totals = np.bincount(subject, values)
+        return float((totals**2 - np.bincount(subject, values**2)).sum())
+
+    def working(residual: Array, weights: Array, columns: Array) -> tuple[Array, Array]:
         # R⁻¹v = (v - α Σv / (1 + (n - 1)α)) / (1 - α), whatever the size n of the cluster.
-        totals = np.bincount(subject, residual)
-        alpha = (totals @ totals - residual @ residual) / max(1, size @ (size - 1))
+        alpha = pair_sum(weights * residual) / (pair_sum(weights) or 1)
         _require_valid(alpha < 1 and 1 + (size.max() - 1) * alpha > 0)
         share = alpha / (1 + (size - 1) * alpha)
         shifts = np.array([(np.bincount(subject, column) * share)[subject] for column in columns])
@@ -85,13 +93,18 @@ def _by_visit(name: str, subject: Array, visit: Array) -> Working:
     rank = np.argsort(np.argsort(pattern, kind="stable"))  # subjects of one pattern side by side
     cell, edges = rank[subject] * visits + visit, np.append(0, np.bincount(pattern).cumsum())
     upper, pairs = np.triu_indices(visits, 1), masks[:, None] & masks[:, :, None]
-    lag, count = upper[1] - upper[0], (seen.T @ seen)[upper]
+    lag = upper[1] - upper[0]
 
-    def working(residual: Array, columns: Array) -> tuple[Array, Array]:
-        grid = np.zeros((len(columns) + 1, seen.size))
-        grid[:-1, cell], grid[-1, cell] = columns, residual
+    def pair_sums(values: Array) -> Array:
+        grid = np.bincount(cell, values, seen.size).reshape(seen.shape)
+        return (grid.T @ grid)[upper]
+
+    def working(residual: Array, weights: Array, columns: Array) -> tuple[Array, Array]:
+        grid = np.zeros((len(columns), seen.size))
+        grid[:, cell] = columns
         grid = grid.reshape(-1, *seen.shape)
-        alpha = (grid[-1].T @ grid[-1])[upper] / np.maximum(count, 1)
+        count = pair_sums(weights)
+        alpha = pair_sums(weights * residual) / np.where(count > 0, count, 1)
         correlation = np.zeros((visits, visits))
         if name == "ar1":
             alpha = _decay(alpha, lag, count)
@@ -100,7 +113,7 @@ def _by_visit(name: str, subject: Array, visit: Array) -> Working:
         _require_valid(np.isfinite(blocks).all() and np.linalg.eigvalsh(blocks).min() > 1e-8)
         for inverse, start, stop in zip(np.linalg.inv(blocks), edges, edges[1:], strict=False):
             grid[:, start:stop] = grid[:, start:stop] @ inverse
-        return grid[:-1].reshape(len(columns), -1).take(cell, axis=1), alpha
+        return grid.reshape(len(columns), -1).take(cell, axis=1), alpha
 
     return working
 

@@ -4,7 +4,7 @@ import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from tests.support import cohort
+from tests.support import agreeing, cohort
 
 TRIAL = (
     trial(150, gaps=0.1)
@@ -96,3 +96,27 @@ def test_longitudinal_isni(r, model):
     assert verdicts(
         pb.isni("score ~ arm * visit", TRIAL, model=model, missing_model="~ yp + arm")
     ) == {("isni", "agree")}
+
+
+WEIGHTED = TRIAL.assign(
+    person=lambda d: d.groupby("id").ngroup() % 4, row=lambda d: 50.5 + 40 * (d.index % 7)
+)
+
+
+@pytest.mark.parametrize("correlation", ["independence", "exchangeable", "ar1", "unstructured"])
+@pytest.mark.parametrize("weights", ["person", "row"])
+def test_weighted_gee(weights, correlation):
+    model = pb.GEE("id", "visit", correlation=correlation)
+    for outcome, family in [("score", "gaussian"), ("high", "binomial"), ("count", "poisson")]:
+        formula = f"{outcome} ~ arm * visit + age"
+        fit = pb.fit(formula, WEIGHTED, family=family, model=model, weights=weights)
+        assert verdicts(fit) == {("geepack", "agree")}
+
+
+def test_what_is_asked_of_a_weighted_gee():
+    data = WEIGHTED[["id", "visit", "arm", "age", "score", "person"]]
+    options = {"model": pb.GEE("id", "visit"), "weights": "person / 3"}
+    for source in (data, pb.impute(data, id="id", time="visit", m=3, seed=1)):
+        fit = pb.fit("score ~ arm * factor(visit) + age", source, **options)
+        for result in (fit, fit.differences("arm"), fit.effects("arm"), fit.test("arm")):
+            assert agreeing(result)
