@@ -1,5 +1,8 @@
 """Which value of a survival outcome is the event."""
 
+from dataclasses import replace
+from html import unescape
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,3 +41,24 @@ def test_a_fit_takes_the_event_that_the_imputations_were_made_for(tmp_path):
     pb.report(fit, tmp_path / "fit.html")
     first_screen = (tmp_path / "fit.html").read_text().split("</dl>")[0]
     assert "The event is status" in first_screen
+
+
+def test_the_report_takes_the_event_from_the_result_and_not_its_notices(tmp_path):
+    data = survival("A", "B")
+    holes = data.assign(status=data["status"].mask(data.index % 9 == 0))
+    fit = pb.fit("status ~ time", holes, event="A")
+    results = [
+        fit,
+        fit.effects("time"),
+        fit.checks(),
+        pb.isni("status ~ time", holes, event="A"),
+        pb.analyze(holes, "status", event="A", m=2, seed=1, bootstrap=0),
+        pb.sensitivity("status ~ time", holes, event="A", m=2, seed=1),
+        pb.compare("status ~ time", holes, event="A", m=2, seed=1),
+        pb.simulate("status ~ x + time", data.dropna(), event="A", replicates=2, m=2, seed=1),
+    ]
+    for result in results:
+        page = pb.report(replace(result, notices=()), tmp_path / "r.html").read_text("utf-8")
+        assert "The event is status = 'A', against 'B'." in unescape(page.split("</dl>")[0])
+    page = pb.report(pb.fit("x ~ time", data), tmp_path / "r.html").read_text("utf-8")
+    assert "<dt>Event</dt>" not in page

@@ -24,6 +24,7 @@ class Simulation(Result):
     selection: pd.DataFrame
     """For the methods that select: the mean numbers of true and false risk factors found."""
     experiment: Experiment
+    event_statement: str = ""
 
     def heading(self) -> str:
         return (

@@ -173,6 +173,7 @@ def simulate(
         estimation=estimation_table(done, truth),  # type: ignore[arg-type]
         selection=selection_table(done, real),  # type: ignore[arg-type]
         experiment=experiment,
+        event_statement=whole.sample.regression.event_statement,
         notices=tuple(notices),
         **whole.origin,
     )
