@@ -108,6 +108,13 @@ def test_each_imputation_is_weighted_as_it_would_be_alone(family, weights):
     assert pooled.covariances == approx(np.array(alone))
 
 
+@each_family
+def test_a_term_in_an_interaction_is_tested_at_its_partners_mean(family):
+    averaged = fit(family, terms="bmi * smoker", weights="w").test("smoker")
+    centred = fit(family, terms="scale(bmi) * smoker", weights="w")
+    assert averaged.statistic == approx(centred.wald(centred.positions(["smoker"])).statistic)
+
+
 def test_pooled_df_count_people_under_frequency_weights():
     imputed = pb.impute(HOLES, m=2, iterations=1, seed=1)
     assert fit("ordinal", imputed, weights="k").complete_df == SURVEY["k"].sum() - 4
