@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybridge.data.derivation import set_aside_redundant
+from pybridge.data.skips import skip_patterns
 from pybridge.data.table import Encoded, Table, empty_rows_notice
 from pybridge.errors import ModelError, Notice, counted, distinct, listed
 from pybridge.numerics.linalg import Array, standardise
@@ -104,24 +105,8 @@ def fit_normal(
 
 
 def unseen_levels(table: Table, names: list[str]) -> list[Notice]:
-    """Levels of one column at which another is never observed."""
-    columns = table.columns(names)
-    incomplete = [column for column in columns if column.holes.size]
-    notices = []
-    for factor in (column for column in columns if column.kind != "continuous"):
-        codes = np.searchsorted(factor.support, factor.values)  # missing sorts last
-        total = np.bincount(codes, minlength=len(factor.support) + 1)
-        for other in incomplete:
-            lacking = np.bincount(codes[other.holes], minlength=len(total))
-            unseen = factor.support[(lacking == total)[:-1]]
-            if 0 < len(unseen) < len(factor.support) and other is not factor:
-                levels = map(factor.word, unseen)
-                fact = (
-                    f"'{other.name}' is never observed where '{factor.name}' is {listed(levels)}: "
-                    "the data say nothing of its values there, and weighting cannot repair that."
-                )
-                notices.append(Notice(fact, "", (other.name, factor.name)))
-    return notices
+    """For each column, the largest group in which it is never observed."""
+    return list(skip_patterns(table.columns(names), table.columns(names)))
 
 
 def _why_not(encoded: Encoded, terms: Array, moments: Moments) -> str:

@@ -14,6 +14,7 @@ from pybridge.data.columns import Column
 from pybridge.data.declarations import Declarations, as_names, spell
 from pybridge.data.identifiers import named_like_identifier
 from pybridge.data.independence import refuse_shared_ids
+from pybridge.data.schedule import ACTUAL_TIMES, require_shared
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, counted, listed, require_known
 from pybridge.limits import MAX_VISITS
@@ -107,6 +108,8 @@ def require_planned(visits: Sequence[str], time: str) -> None:
         raise DataError(
             f"'{time}' has {counted(len(visits), 'value')}. It must name the planned visits, of "
             f"which there may be 2 to {MAX_VISITS}."
+            + f" {ACTUAL_TIMES}"
+            * (len(visits) > MAX_VISITS)
         )
 
 
@@ -157,16 +160,9 @@ class Panel:
         """Absent visits become rows of missing values. `varying` columns are never filled in."""
         subject, visit, visits = visits_of(table, id, time)
         require_planned(visits, time)
-        attended = np.bincount(visit)
-        if (
-            odd := np.flatnonzero(20 * attended < np.maximum.accumulate(attended[::-1])[::-1])
-        ).size:
-            raise DataError(
-                f"{time} {visits[odd[0]]} has only {counted(int(attended[odd[0]]), 'row')}, so it "
-                "looks unplanned. Assign it to a planned visit, or leave it out."
-            )
         grid = np.full((subject.max() + 1, len(visits)), -1)
         grid[subject, visit] = np.arange(table.rows)
+        require_shared(grid >= 0, visits, time)
         completed: list[str] = []
         sources, fixed = {}, (set[str](), set[str]())
         for name in dict.fromkeys([id, time, *names]):
