@@ -71,7 +71,7 @@ def _at_levels(gate: Column, missing: Array, limit: float) -> Iterator[tuple[int
     # A few rows of each level rule out most targets.
     starts = (np.cumsum(sizes) - sizes)[common]
     sample = known[np.argsort(codes, kind="stable")[starts[:, None] + np.arange(SMALLEST_GROUP)]]
-    for j in np.flatnonzero(missing[:, sample].all(axis=2).any(axis=1)):
+    for j in np.flatnonzero(np.any(missing[:, sample].all(axis=2), axis=1)):
         seen = np.bincount(codes[~missing[j, known]], minlength=len(sizes))
         skipped = common & (seen == 0)
         rows, count = int(sizes[skipped].sum()), int(skipped.sum())

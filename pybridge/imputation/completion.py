@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from pybridge.data.derivation import Derivation
 from pybridge.data.table import Table
 from pybridge.imputation.batch import Batch
 from pybridge.imputation.specification import Specification
@@ -30,36 +33,61 @@ def gather(
                     )
                     cells[name][place] = batch.state.cells.pop(name)
 
-    def current(name: str, rows: Array) -> Array:
-        values, open_ = np.tile(table[name].values[rows], (m, 1)), table[name].missing[rows]
-        if name in cells:
-            values[:, open_] = cells[name][:, np.searchsorted(table[name].holes, rows[open_])]
+    completion = Completion(table, spec.table, cells, m)
+    for derivation in spec.derivations:
+        completion.constrain(derivation, random)
+    for derivation in spec.derivations:
+        completion.derive(derivation)
+    return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Completion:
+    """`cells` is (m, holes) for columns of `table`, and is changed in place."""
+
+    table: Table
+    settled: Table
+    """With the holes filled that follow exactly."""
+    cells: dict[str, Array]
+    m: int
+
+    def current(self, name: str, rows: Array) -> Array:
+        column = self.table[name]
+        values, open_ = np.tile(column.values[rows], (self.m, 1)), column.missing[rows]
+        if name in self.cells:
+            values[:, open_] = self.cells[name][:, np.searchsorted(column.holes, rows[open_])]
         return values
 
-    def store(name: str, rows: Array, values: Array) -> None:
-        open_ = spec.table[name].missing[rows]
+    def _store(self, name: str, rows: Array, values: Array) -> None:
+        open_ = self.settled[name].missing[rows]
         if open_.any():
-            cells[name][:, np.searchsorted(table[name].holes, rows[open_])] = values[:, open_]
+            places = np.searchsorted(self.table[name].holes, rows[open_])
+            self.cells[name][:, places] = values[:, open_]
 
-    # An observed total constrains its imputed parts; a missing one follows from them.
-    for derivation in spec.derivations:
-        target, parts = spec.table[derivation.target.name], [part.name for part in derivation.parts]
-        rows = np.flatnonzero(~target.missing & ~spec.table.complete_rows(parts))
+    def constrain(
+        self, derivation: Derivation, random: np.random.Generator, fixed: Collection[str] = ()
+    ) -> None:
+        """An observed total constrains its imputed parts, other than those `fixed`."""
+        target = self.settled[derivation.target.name]
+        parts = [part.name for part in derivation.parts]
+        rows = np.flatnonzero(~target.missing & ~self.settled.complete_rows(parts))
+        if not rows.size:
+            return
+        values = {name: self.current(name, rows) for name in parts}
+        free = {name: self.settled[name].missing[rows] & (name not in fixed) for name in parts}
+        if derivation.discrete:
+            derivation.swap(values, free, target.values[rows], random)
+        if target.kind == "continuous":
+            derivation.reconcile(values, free, target.values[rows])
+        for name in parts:
+            self._store(name, rows, values[name])
+
+    def derive(self, derivation: Derivation) -> None:
+        """A missing total follows from its parts."""
+        name = derivation.target.name
+        rows = self.settled[name].holes
         if rows.size:
-            values = {name: current(name, rows) for name in parts}
-            free = {name: spec.table[name].missing[rows] for name in parts}
-            if derivation.discrete:
-                derivation.swap(values, free, target.values[rows], random)
-            if target.kind == "continuous":
-                derivation.reconcile(values, free, target.values[rows])
-            for name in parts:
-                store(name, rows, values[name])
-    for derivation in spec.derivations:
-        rows = spec.table[derivation.target.name].holes
-        if rows.size:
-            values = {part.name: current(part.name, rows) for part in derivation.parts}
-            store(derivation.target.name, rows, derivation.compute(values.__getitem__))
-    return cells
+            self._store(name, rows, derivation.compute(partial(self.current, rows=rows)))
 
 
 def fill_empty_rows(

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pybridge.data.declarations import spell
-from pybridge.data.expression import Expression
+from pybridge.data.expression import Expression, Lookup
 from pybridge.data.table import Table
 from pybridge.errors import DataError, require_known
-from pybridge.imputation.chains import Chains
+from pybridge.imputation.chains import Chains, Streams
 from pybridge.numerics.linalg import Array
 
 
@@ -33,8 +33,9 @@ class Condition:
                 f"The condition for '{name}' must be true or false, and about other columns."
             )
         if otherwise is None:
-            seen = np.unique(column.values[(holds == 0) & ~column.missing])
-            return Condition(name, test, seen[0] if len(seen) == 1 else np.nan)
+            seen = column.values[(holds == 0) & ~column.missing]
+            constant = len(seen) > 1 and not np.ptp(seen)  # A lone value may be a stray.
+            return Condition(name, test, seen[0] if constant else np.nan)
         if column.levels:
             require_known(spell(otherwise), column.levels, f"level of '{name}' called")
             return Condition(name, test, column.levels.index(spell(otherwise)))
@@ -52,21 +53,35 @@ class Condition:
         holds = self.test.values(partial(chains.values, rows=holes)) == 1
         return np.where(holds, chains.state.drawn[self.column], self.otherwise)
 
-    def uphold(self, chains: Chains, name: str, values: Array) -> Array:
-        """New values for `name`, a column of the test, that do not contradict an observed value.
+    def implied(self, table: Table) -> Array:
+        """The truth of the test that each observed value shows, or NaN.
 
-        Someone who reports two packs a day is not imputed to be a non-smoker; nor someone who
-        reports none to be a smoker, unless the data hold such smokers.
+        Someone who reports two packs a day is a smoker; someone who reports none is not, unless
+        the data hold such smokers.
         """
-        table = chains.layout.table
-        holes, answers = table[name].holes, table[self.column].values
-        known = self.test.values(table.observed)[0]
+        answers, known = table[self.column].values, self.test.values(table.observed)[0]
         implied = np.where(np.isnan(answers), np.nan, answers != self.otherwise)
-        current = {part: chains.values(part, holes) for part in self.test.columns} | {name: values}
-        holds = self.test.values(current.__getitem__)
+        for truth in (0, 1):
+            if ((implied == truth) & (known == 1 - truth)).any():
+                implied[implied == truth] = np.nan
+        return implied
+
+    def uphold(self, chains: Chains, name: str, values: Array) -> Array:
+        """New values for `name`, a column of the test, that do not contradict an observed value."""
+        table = chains.layout.table
+        current = partial(chains.values, rows=table[name].holes)
+        return self.agreeing(table, name, values, current, chains.random)
+
+    def agreeing(
+        self, table: Table, name: str, values: Array, current: Lookup, random: Streams
+    ) -> Array:
+        """As `uphold`. `current` gives any column in the rows of the holes of `name`."""
+        holes = table[name].holes
+        known, implied = self.test.values(table.observed)[0], self.implied(table)[holes]
+        holds = self.test.values(lambda part: values if part == name else current(part))
         for truth in (0, 1):
             donors = table[name].values[(known == truth) & ~table[name].missing]
-            if donors.size and not ((implied == truth) & (known == 1 - truth)).any():
-                redrawn = donors[chains.random.integers(len(donors), len(holes))]
-                values = np.where((implied[holes] == truth) & (holds != truth), redrawn, values)
+            if donors.size:
+                redrawn = donors[random.integers(len(donors), len(holes))]
+                values = np.where((implied == truth) & (holds != truth), redrawn, values)
         return values

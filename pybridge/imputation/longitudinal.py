@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,16 @@ from pybridge.data.design import Design
 from pybridge.data.expression import Expression
 from pybridge.data.formula import Formula, Term, term_label
 from pybridge.data.panel import Panel
+from pybridge.data.skips import Skip, skip_patterns
 from pybridge.data.table import Table
-from pybridge.errors import DataError, distinct, listed, require_known
+from pybridge.errors import DataError, Notice, distinct, listed, require_known
 from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.long_rules import Rules, ruled_columns
 from pybridge.imputation.specification import Wishes, is_count
+from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
+
+Spread = Mapping[str, Mapping[int, str]]  # each long column's wide ones, by visit
 
 
 def impute_by_subject(
@@ -31,22 +38,21 @@ def impute_by_subject(
     Columns under a logarithm or a root keep `pmm`. So do counts, unless a responder is defined by
     them: whole numbers would sit on its threshold, and the least shift move them all across.
     """
-    if wishes.applies or wishes.derived:
-        raise DataError(
-            "With id and time, applies and derived are not available. Reshape to wide to use them."
-        )
     formula, by = wishes.formula, as_names(wishes.by)
     analysed = formula.columns if formula else []
+    needed = [*analysed, *by, *ruled_columns(table, wishes)]
     wanted = (
         None
         if wishes.columns is None
-        else [n for n in [*as_names(wishes.columns), *analysed, *by] if n not in (id, time)]
+        else [n for n in [*as_names(wishes.columns), *needed] if n not in (id, time)]
     )
     names, notices = table.choose(wanted, [*as_names(wishes.exclude), id, time])
-    panel = Panel.of(table, id, time, table.names, formula.measured if formula else ())
+    rules = Rules(table, id, time, wishes)
+    panel = rules.panel
     long, visits = panel.table, len(panel.visits)
+    names = [name for name in dict.fromkeys([*names, *rules.filled]) if name not in rules.as_given]
     spread: dict[str, dict[int, str]] = {}
-    for name in names:
+    for name in rules.modelled(names):
         if name in panel.by_subject:
             spread[name] = {0: name}
         elif name not in panel.by_visit:
@@ -54,7 +60,8 @@ def impute_by_subject(
     if moving := [name for name in by if name not in panel.by_subject]:
         raise DataError(f"{listed(moving)} changes within subjects, so it cannot define groups.")
     extra, respected = _baseline_terms(formula, panel) if formula else ([], ())
-    wide = _widened(long, spread, visits, extra)
+    states = _states(rules)
+    wide = _widened(rules.learnt, spread, visits, [*extra, *chain(*states.values())])
 
     def each(given: Mapping[str, Any]) -> dict[str, Any]:
         for name in given:
@@ -86,27 +93,39 @@ def impute_by_subject(
                 for n, p in predictors.items()
             }
         )
+    unrelated = _unrelated(rules, wide, spread, states)
+    # A visit that the conditions leave with nothing to model needs no notice.
+    owners = _owners(spread)
+    ruled = {label for label, name in owners.items() if name in rules.gated}
+    ruled |= {column.name for column in chain(*states.values())}
+    shown = [label for label in wide.names if wide[label].modelled or label not in ruled]
     imputed = run(
-        wide, Wishes(method=method, predictors=predictors, bounds=each(wishes.bounds), by=by)
+        Table(wide.frame[shown]).with_columns(wide.columns(shown)),
+        Wishes(
+            method=method,
+            predictors=predictors,
+            bounds=each(wishes.bounds),
+            by=by,
+            unrelated=unrelated,
+        ),
     )
 
-    cells = {}
-    for name, labels in spread.items():
-        column = long[name]
-        if column.holes.size:
-            cells[name] = np.empty((imputed.m, len(column.holes)))
-            subject, visit = np.divmod(column.holes, visits)
-            for j, label in labels.items():
-                chosen = visit == j if len(labels) > 1 else slice(None)
-                constant = wide[label].support[0] if wide[label].kind == "constant" else np.nan
-                filled = imputed.cells.get(
-                    label, np.full((imputed.m, len(wide[label].holes)), constant)
-                )
-                cells[name][:, chosen] = filled[
-                    :, np.searchsorted(wide[label].holes, subject[chosen])
-                ]
+    def drawn(labels: Iterable[str], holes: Array) -> Array:
+        return _narrowed(imputed, wide.columns(labels), holes, visits)
+
+    cells = rules.complete(
+        {name: drawn(labels.values(), long[name].holes) for name, labels in spread.items()},
+        {
+            state: drawn((column.name for column in states[state.name]), np.arange(long.rows))
+            for state in rules.states
+        },
+        imputed.m,
+        imputed.seed,
+    )
+    steps = [rules.described(s, owners.get(s.column)) for s in imputed.plan.steps]
     plan = replace(
         imputed.plan,
+        steps=(*steps, *rules.steps),
         columns=(*names, time),
         subject=id,
         by_visit=tuple(sorted(panel.by_visit)),
@@ -119,7 +138,9 @@ def impute_by_subject(
         cells=cells,
         plan=plan,
         modelled=None,
-        notices=distinct(notices, panel.notices, imputed.notices),
+        notices=distinct(
+            notices, panel.notices, rules.notices, _with_long_skips(imputed, rules, spread)
+        ),
         **long.origin,
     )
 
@@ -164,9 +185,80 @@ def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple
     )
 
 
-def _widened(
-    long: Table, spread: Mapping[str, Mapping[int, str]], visits: int, extra: list[Column]
-) -> Table:
+def _owners(spread: Spread) -> dict[str, str]:
+    return {label: name for name, labels in spread.items() for label in labels.values()}
+
+
+def _states(rules: Rules) -> dict[str, list[Column]]:
+    """A wide column for each visit of each state that the conditions rest on."""
+    panel, columns = rules.panel, {}
+    for name, (owner, values) in rules.indicators.items():
+        columns[name] = [
+            Column(f"{at_visit(owner, panel.time, visit)} ({name})", "binary", part).rechecked()
+            for visit, part in zip(panel.visits, values.reshape(panel.shape).T, strict=True)
+        ]
+    return columns
+
+
+def _unrelated(
+    rules: Rules, wide: Table, spread: Spread, states: Mapping[str, list[Column]]
+) -> dict[str, set[str]]:
+    """For each wide column, those that the data cannot relate to it.
+
+    A score is seen only in those alive until then, so neither can predict the other.
+    """
+    unrelated: dict[str, set[str]] = defaultdict(set)
+    indicators = [column.name for column in chain(*states.values())]
+    gates = [*indicators, *(label for label, n in _owners(spread).items() if n in rules.tested)]
+    gated = [*indicators, *(label for label, n in _owners(spread).items() if n in rules.gated)]
+    for label, gate in product(gated, gates):
+        seen = wide[gate].values[~wide[label].missing & ~wide[gate].missing]
+        if label != gate and not (seen != seen[:1]).any():
+            unrelated[label].add(gate)
+            unrelated[gate].add(label)
+    for name, condition in rules.conditions.items():
+        for tested in set(condition.test.columns) & set(spread):
+            for j, label in spread.get(name, {}).items():
+                unrelated[spread[tested].get(j, tested)].add(label)
+    return dict(unrelated)
+
+
+def _narrowed(imputed: Imputations, columns: list[Column], rows: Array, visits: int) -> Array:
+    """(m, rows) of a long column, from its wide ones."""
+    values = np.empty((imputed.m, len(rows)))
+    subject, visit = np.divmod(rows, visits)
+    for j, column in enumerate(columns):
+        chosen = visit == j if len(columns) > 1 else slice(None)
+        if column.kind in ("constant", "empty"):
+            values[:, chosen] = np.fmax.reduce(column.values)
+        else:
+            values[:, chosen] = imputed.stack(column.name, range(imputed.m))[:, subject[chosen]]
+    return values
+
+
+def _with_long_skips(imputed: Imputations, rules: Rules, spread: Spread) -> list[Notice]:
+    """The wide table's notices, with skip patterns told in terms of the long data."""
+    long, by_subject, owners = rules.panel.table, rules.panel.by_subject, _owners(spread)
+    free = [name for name in spread if name not in rules.gated]
+    repeated = [name for name in free if name not in by_subject]
+    notices: list[Notice] = [*skip_patterns(long.columns(repeated), long.columns(spread))]
+    untold = set(free) - {notice.columns[0] for notice in notices}
+    remedy = (
+        "If that visit was not planned for them, give applies (--applies) a condition on that "
+        f"column and '{rules.panel.time}'."
+    )
+    for notice in imputed.notices:
+        if not isinstance(notice, Skip):
+            notices.append(notice)
+            continue
+        label, gate = notice.columns
+        if owners.get(label) in untold and gate in by_subject:
+            at_one_visit = Notice(notice.fact, remedy, (owners[label], gate))
+            notices.append(notice if label in by_subject else at_one_visit)
+    return notices
+
+
+def _widened(long: Table, spread: Spread, visits: int, extra: list[Column]) -> Table:
     """Columns keep their type and levels, unless a visit has too little to model."""
     sources = {label: (name, j) for name, labels in spread.items() for j, label in labels.items()}
     columns = [
