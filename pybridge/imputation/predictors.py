@@ -79,6 +79,9 @@ class Chooser:
     def _circular(self, name: str) -> dict[str, str]:
         spec = self.specification
         left_out = {n: why for n, why in spec.replaced.items() if n != name}
+        left_out |= dict.fromkeys(
+            sorted(spec.wishes.unrelated.get(name, ())), "a condition links them"
+        )
         depends = {name}
         for derivation in spec.derivations:
             if depends.intersection(part.name for part in derivation.parts):

@@ -42,6 +42,8 @@ class Wishes:
     derived: Mapping[str, str] = field(default_factory=dict)
     by: str | Iterable[str] = ()
     formula: Formula | None = None
+    unrelated: Mapping[str, set[str]] = field(default_factory=dict)
+    """For long data with conditions, the columns that must not predict each column."""
 
 
 class Specification:

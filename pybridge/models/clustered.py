@@ -41,7 +41,7 @@ class Clusters:
     random: Design | None
 
     @staticmethod
-    def of(sample: Sample, model: Repeated) -> Clusters:
+    def of(sample: Sample, model: Repeated, draw: int = 0) -> Clusters:
         if type(model) not in _FAMILIES:
             raise DataError("model is a pb.GEE, a pb.Mixed or a pb.MMRM.")
         table, regression = sample.table, sample.regression
@@ -50,14 +50,11 @@ class Clusters:
                 f"{type(model).__name__} takes the families "
                 f"{listed(_FAMILIES[type(model)], quote='')}, with one row for each outcome."
             )
-        if sample.ragged:
-            raise DataError(
-                "Some values are missing in only some imputations; leave those columns out."
-            )
+        rows = sample.used(range(draw, draw + 1))
         subject, visit, names = subjects_of(table, model.id), None, tuple[str, ...]()
         if model.time is not None:
             subject, visit, names = visits_of(table, model.id, model.time)
-            visit = visit[sample.rows]
+            visit = visit[rows]
             if "ar1" not in astuple(model):  # whose lags count the visits between
                 present, visit = np.unique(visit, return_inverse=True)
                 names = tuple(names[j] for j in present)
@@ -65,7 +62,7 @@ class Clusters:
                 isinstance(model, GEE) and model.correlation in ("ar1", "unstructured")
             ):
                 require_planned(names, model.time)
-        subject = np.unique(subject[sample.rows], return_inverse=True)[1]
+        subject = np.unique(subject[rows], return_inverse=True)[1]
         if not 2 < subject.max() + 1 < len(subject) + isinstance(model, GEE):
             raise ModelError(
                 f"'{model.id}' must have several subjects, and some with more than one usable row."
@@ -139,7 +136,8 @@ class Standardised:
     @cached_property
     def z(self) -> Array:
         assert self.clusters.random is not None
-        z = self.clusters.random.matrix(self.sample.lookup(self.draws), 1, len(self.y))
+        z = self.clusters.random.matrix(self.sample.lookup(self.draws), 1, len(self.sample.rows))
+        z = z[..., np.searchsorted(self.sample.rows, self.sample.used(self.draws))]
         if not np.isfinite(z).all():
             raise DataError(
                 "A random-effects term has missing values; put its columns in the formula too."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pybridge.data.formula import term_label
+from pybridge.data.skips import skips_among
 from pybridge.errors import ModelError, Notice, listed
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import COMPUTED
@@ -17,6 +18,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
     formula, plan = sample.regression.for_imputation, imputed.plan
     filled = [name for name in formula.columns if name in imputed.cells]
     notices = [n for n in imputed.unmixed if plan.subject or set(n.columns) & set(filled)]
+    notices += skips_among(imputed.notices, imputed.table, filled)
     if plan.imported or not filled:
         return notices
     if model is not None and plan.subject != model.id:

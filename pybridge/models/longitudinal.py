@@ -35,14 +35,14 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
     if regression.weights:
         raise DataError("Repeated-measures models take no weights. For dropout, use pb.ipw.")
     clusters, family = Clusters.of(sample, model), FAMILIES[regression.family]
-    working = (
-        working_correlation(model.correlation, clusters.subject, clusters.visit)
-        if isinstance(model, GEE)
-        else None
-    )
+    working, rows = _working(clusters), []
     estimates, covariances, errors = [], [], None
     results, memory = list[_One](), list[Array]()
     for draw in range(sample.source.m):
+        if sample.ragged:  # Who is alive at a visit may differ between imputations.
+            clusters = Clusters.of(sample, model, draw)
+            working = _working(clusters)
+        rows.append(len(clusters.subject))
         data = Standardised(sample, clusters, draw)
         if isinstance(model, GEE):
             one = _gee(data, working)
@@ -71,7 +71,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         if errors is None
         else satterthwaite(np.eye(len(terms)), covariances[0], errors),
         covariance_errors=errors,
-        n=len(sample.rows),
+        n=round(np.mean(rows)),
         pooled=pooled,
         formula=str(regression.formula),
         family=family.name,
@@ -87,6 +87,12 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         ),
         **sample.table.origin,
     )
+
+
+def _working(clusters: Clusters) -> Working | None:
+    if not isinstance(clusters.model, GEE):
+        return None
+    return working_correlation(clusters.model.correlation, clusters.subject, clusters.visit)
 
 
 def _gee(data: Standardised, working: Working | None) -> _One:
