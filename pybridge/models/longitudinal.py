@@ -37,14 +37,14 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
     if regression.weights:
         about_weights = _judge_weights(sample, clusters, regression.weights.label)
         sample = replace(sample, regression=replace(regression, weight_kind="sampling"))
-    working = (
-        working_correlation(model.correlation, clusters.subject, clusters.visit)
-        if isinstance(model, GEE)
-        else None
-    )
+    working, rows = _working(clusters), []
     estimates, covariances, errors = [], [], None
     results, memory = list[_One](), list[Array]()
     for draw in range(sample.source.m):
+        if sample.ragged:  # Who is alive at a visit may differ between imputations.
+            clusters = Clusters.of(sample, model, draw)
+            working = _working(clusters)
+        rows.append(len(clusters.subject))
         data = Standardised(sample, clusters, draw)
         if isinstance(model, GEE):
             one = _gee(data, working)
@@ -73,7 +73,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         if errors is None
         else satterthwaite(np.eye(len(terms)), covariances[0], errors),
         covariance_errors=errors,
-        n=len(sample.rows),
+        n=round(np.mean(rows)),
         pooled=pooled,
         formula=str(regression.formula),
         family=family.name,
@@ -120,6 +120,12 @@ def _judge_weights(sample: Sample, clusters: Clusters, label: str) -> list[Notic
         "correlation, such weights may not remove the bias of selection."
     )
     return [Notice(fact, "Use the independence correlation.")]
+
+
+def _working(clusters: Clusters) -> Working | None:
+    if not isinstance(clusters.model, GEE):
+        return None
+    return working_correlation(clusters.model.correlation, clusters.subject, clusters.visit)
 
 
 def _gee(data: Standardised, working: Working | None) -> _One:
