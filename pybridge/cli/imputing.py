@@ -28,17 +28,20 @@ from pybridge.files import TABLE_ENDINGS
     metavar="TEXT",
     help="The analysis to come, which the imputations will respect.",
 )
+@shared.family
 @shared.event
 @shared.pairs_option(
     "--method",
     "[COLUMN=]NAME",
-    "pmm, norm, logreg, polyreg, polr, cart, mvn, or your own as module:function.",
+    "lrd, pmm, norm, negbin, tobit, logreg, polyreg, polr, cart, mvn, or your own as module:function.",
 )
 @shared.pairs_option(
     "--predictors", "auto|COLUMN=A,B", "Choose by correlation, or list a column's predictors."
 )
 @shared.pairs_option(
-    "--bounds", "COLUMN=LOW,HIGH", "Limits of the imputed values; leave one side empty for none."
+    "--bounds",
+    "COLUMN=LOW,HIGH",
+    "Limits of the imputed values: numbers or columns. Leave one side empty for none.",
 )
 @shared.pairs_option(
     "--applies", "COLUMN=CONDITION", 'Impute only where a condition holds: "packs=smoker == 1".'
@@ -119,7 +122,7 @@ def _method(text: str) -> Any:
         ) from error
 
 
-def _bounds(text: str) -> tuple[float | None, ...]:
+def _bounds(text: str) -> tuple[str | None, ...]:
     if text.count(",") != 1:
         raise click.UsageError(f"--bounds takes COLUMN=LOW,HIGH, not '{text}'.")
-    return tuple(values.number(end, "--bounds") if end.strip() else None for end in text.split(","))
+    return tuple(end.strip() or None for end in text.split(","))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from itertools import product
 
 import numpy as np
 
 from pybridge.data.expression import Expression, Lookup
-from pybridge.data.formula import Formula, term_label
+from pybridge.data.formula import Formula, Term, term_label
 from pybridge.data.values import Factor, Logical, Terms, Value
 from pybridge.numerics.linalg import Array
 
@@ -37,6 +38,17 @@ class Design:
     def _kept_levels(self, variable: Expression, contrast: bool) -> list[int]:
         reference = self.references.get(variable, 0) if contrast else None
         return [j for j in range(len(variable.categories)) if j != reference]
+
+    def restricted_to(self, terms: Collection[Term]) -> Design:
+        """Some of the terms, coded as they are among all, with no intercept."""
+        part, kept = copy(self), [j for j, t in enumerate(self.formula.terms) if t in terms]
+        part.formula = self.formula.with_terms(self.formula.terms[j] for j in kept)
+        part.has_intercept, part.names, part.spans = False, [], {}
+        part._codings = [self._codings[j] for j in kept]
+        for label in map(term_label, part.formula.terms):
+            part.spans[label] = range(len(part.names), len(part.names) + len(self.spans[label]))
+            part.names += [self.names[j] for j in self.spans[label]]
+        return part
 
     def matrix(
         self, lookup: Lookup, sets: int, rows: int, averaged: Collection[Expression] = ()

@@ -35,9 +35,7 @@ def advance(
     """A group's chains after more sweeps, and each column's sums and sums of squares by sweep."""
     group, state, sweeps = turn
     sampler = samplers[group]
-    if not state.cells:
-        sampler.start(state)
-    chains = Chains(sampler.layout, state)
+    chains = Chains(sampler.layout, state) if state.cells else sampler.start(state)
     sums = {name: np.empty((2, chains.count, sweeps)) for name in sampler.targets}
     origin = {name: _origin(sampler.specification.table, name) for name in sums}
     for sweep in range(sweeps):

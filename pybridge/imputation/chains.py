@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.imputation.layout import Layout
-from pybridge.numerics.linalg import Array, combine, cross, gram, row_blocks
+from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
 
 _LOOSE = 2e-3  # the least eigenvalue of the terms' correlations
 
@@ -78,9 +78,9 @@ class Chains:
         own = np.empty((self.count, layout.width - layout.fixed, layout.table.rows), np.float32)
         for name, column in layout.columns.items():
             if column.holes.size:
-                terms = own[:, layout.own(layout.spans[name])]
-                terms[:] = layout.encode(name, column.values)
-                terms[..., column.holes] = _finite(layout.encode(name, self.state.cells[name]))
+                terms = own[:, layout.own(layout.blocks[name])]
+                terms[:] = layout.block(name, column.values)
+                terms[..., column.holes] = _finite(layout.block(name, self.state.cells[name]))
         if layout.extra_columns:
             own[:, layout.own(layout.extra)] = self._nonlinear(np.arange(layout.table.rows))
         return own
@@ -124,6 +124,13 @@ class Chains:
         common, own = np.split(coefficients.astype(np.float32), [self.layout.fixed], axis=1)
         return combine(own, self.own) + common @ self.layout.shared
 
+    def cross(self, response: Array) -> Array:
+        """(chains, terms): the design's products with a response (chains or 1, rows)."""
+        response = response.astype(self.precision)
+        own = apply(self.own, np.broadcast_to(response, (self.count, response.shape[1])))
+        common = np.broadcast_to(response @ self.layout.shared.T, (self.count, self.layout.fixed))
+        return np.concatenate([common, own], axis=1, dtype=float)
+
     def values(self, name: str, rows: Array) -> Array:
         """A column's current values in these rows: (chains, rows), or (1, rows) if observed."""
         column = self.layout.table[name]
@@ -145,7 +152,7 @@ class Chains:
         at_holes = self.gather(holes) if at_holes is None else at_holes
         self.state.cells[name] = values
         self._replace(
-            self.layout.spans[name], holes, _finite(self.layout.encode(name, values)), at_holes
+            self.layout.blocks[name], holes, _finite(self.layout.block(name, values)), at_holes
         )
         if name in self.layout.extra_columns:
             self._replace(self.layout.extra, holes, self._nonlinear(holes), at_holes)
@@ -162,7 +169,7 @@ class Chains:
         self.own[:, self.layout.own(span), rows] = new
 
     def _nonlinear(self, rows: Array) -> Array:
-        values = {name: self.values(name, rows) for name in self.layout.formula_columns}
+        values = {name: self.values(name, rows) for name in self.layout.extra_columns}
         return _finite(self.layout.nonlinear_terms(values))
 
 

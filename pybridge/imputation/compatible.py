@@ -1,111 +1,183 @@
 """Substantive-model-compatible imputation (Bartlett, Seaman, White and Carpenter, 2015).
 
-The joint model is p(covariates) p(outcome | covariates) p(auxiliaries | both), with the analysis
-model in the middle. Ordinary chained equations replace that product by a linear regression, which
-attenuates interactions, squares and splines. Auxiliaries come last because one that tracks the
-outcome would bend the middle factor if it were conditioned on.
+A covariate is drawn from its own model, given the other covariates, times the analysis model's
+likelihood. Ordinary chained equations replace that product by a regression on the outcome, which
+suits neither nonlinear terms, nor skewed covariates, nor models of counts and survival.
+
+Auxiliaries predict the covariate less the part of them that the outcome explains. That is the
+joint model p(covariates) p(outcome | covariates) p(auxiliaries | both), in which an auxiliary that
+tracks the outcome cannot bend the middle factor.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
+from pybridge.imputation.chains import Chains
+from pybridge.imputation.layout import Layout
+from pybridge.imputation.methods import METHODS
 from pybridge.imputation.methods.logreg import draw_logistic
-from pybridge.imputation.methods.posterior import draw_linear
+from pybridge.imputation.methods.negbin import draw_counts, log_likelihood
+from pybridge.imputation.methods.posterior import draw_linear, draw_near_mode
+from pybridge.imputation.substantive import Substantive
 from pybridge.imputation.visit import Step, Visit
+from pybridge.numerics.cox import Cox, tied
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array, combine
+from pybridge.numerics.residual_shape import ResidualShape
 
-_PROPOSALS = 20
+Density = Callable[[Array, Array], Array]
+"""The outcome's log-likelihood in some rows, at linear predictors (chains, candidates, rows)."""
+
+
+class OutcomeModel:
+    """The analysis model in the terms of a layout. It learns from all rows, imputed ones too."""
+
+    def __init__(
+        self, substantive: Substantive, layout: Layout, fitted: Array, auxiliary: Array
+    ) -> None:
+        """`auxiliary` has the positions of the auxiliaries' terms."""
+        self.substantive, self.layout, self.auxiliary = substantive, layout, auxiliary
+        table, terms = layout.table, layout.terms(substantive.as_they_stand, nonlinear=True)
+        self.stand_ins = layout.terms(substantive.stand_ins)[1:]
+        self.given = np.concatenate([terms, self.stand_ins])
+        if substantive.model == "Cox":
+            self.time, status = (e.values(table.observed)[0] for e in substantive.formula.response)
+            self.event = status == substantive.event
+            fitted, terms = fitted & np.isfinite(self.time + status), terms[1:]
+        self.step = Step(table[substantive.outcome], METHODS["norm"], terms, fitted)
+
+    def draw(self, chains: Chains) -> Outcome:
+        models = {
+            "linear": self._linear,
+            "logistic": self._logistic,
+            "count": self._count,
+            "Cox": self._cox,
+        }
+        slopes = np.zeros((chains.count, self.layout.width))
+        slopes[:, self.step.terms], density = models[self.substantive.model](
+            Visit(chains, self.step)
+        )
+        return Outcome(self, chains, slopes, density)
+
+    def _linear(self, visit: Visit) -> tuple[Array, Density]:
+        name, rows = self.substantive.outcome, np.arange(self.layout.table.rows)
+        lookup, expression = partial(visit.chains.values, rows=rows), self.substantive.response
+        if expression is None:
+            y, response = self.layout.encode(name, lookup(name))[:, 0], None
+        else:
+            seen = np.ma.masked_invalid(expression.values(self.layout.table.observed))
+            y = (expression.values(lookup) - seen.mean()) / (seen.std() or 1)
+            y = response = np.where(np.isfinite(y), y, 0) * self.step.fitted
+        draw = draw_linear(visit, response)
+        eta = visit.chains.predict(draw.drawn).take(self.step.rows, axis=1)
+        bootstrap = visit.random.exponential(len(self.step.rows))
+        shape = visit.memory["shape"] = ResidualShape.fitted(
+            y.take(self.step.rows, axis=1), eta, bootstrap, visit.memory.get("shape")
+        )
+
+        def density(rows: Array, eta: Array) -> Array:
+            return shape.log_density(y.take(rows, axis=1)[:, None], eta)
+
+        return draw.drawn[:, self.step.terms], density
+
+    def _logistic(self, visit: Visit) -> tuple[Array, Density]:
+        y = visit.codes()
+        return draw_logistic(visit), lambda rows, eta: BINOMIAL.evaluate(y[:, None, rows], eta)[1]
+
+    def _count(self, visit: Visit) -> tuple[Array, Density]:
+        slopes, dispersion = draw_counts(visit)
+
+        def density(rows: Array, eta: Array) -> Array:
+            y = visit.chains.values(self.substantive.outcome, rows)
+            return log_likelihood(y[:, None], eta, dispersion[..., None])
+
+        return slopes, density
+
+    def _cox(self, visit: Visit) -> tuple[Array, Density]:
+        """Given the coefficients, each event adds an exponential step to the baseline hazard."""
+        used, terms = self.step.rows, len(self.step.terms)
+        x, time, event = (
+            visit.x_single().take(used, axis=-1),
+            tied(self.time[used]),
+            self.event[used],
+        )
+        whole = Cox(x, time, event, np.ones(len(used)), None)
+        slopes = draw_near_mode(visit, whole.of_sets, visit.prior(), np.zeros(terms))
+        baseline = np.zeros((visit.chains.count, len(self.time)))
+        baseline[:, used] = whole.log_baseline(slopes, visit.random.exponential(event.sum()))
+
+        def density(rows: Array, eta: Array) -> Array:
+            return self.event[rows] * eta - np.exp(eta + baseline[:, None, rows])
+
+        return slopes, density
 
 
 @dataclass(frozen=True, eq=False)
-class Compatible:
-    """A method: propose from a column's own factor, then choose by the later factors.
+class Outcome:
+    """The analysis model with its parameters drawn, for one sweep."""
 
-    The current value competes with the proposals, which makes the choice an exact MCMC move.
-    Every factor learns from all rows, imputed ones included.
-    """
+    model: OutcomeModel
+    chains: Chains
+    slopes: Array
+    density: Density
 
-    proposal: Step
-    outcome: Step
-    auxiliary: Array
-    """The positions in the design of the auxiliaries' terms."""
+    def visit(self, step: Step) -> Visit:
+        visit = Visit(self.chains, step)
+        visit.likelihood = partial(self._likelihood, step, visit.at_holes)
+        if np.isin(step.terms, self.model.auxiliary).any():
+            visit.basis = self._residualising[:, step.terms]
+        return visit
 
-    @staticmethod
-    def of(own: Step, outcome: Step, auxiliary: Array) -> Compatible:
-        wanted = np.tile(np.arange(len(own.column.holes)), _PROPOSALS)
-        return Compatible(replace(own, wanted=wanted), outcome, auxiliary)
-
-    def __call__(self, visit: Visit) -> Array:
-        chains, column = visit.chains, visit.step.column
-        current = chains.state.drawn.get(column.name, chains.state.cells[column.name])
-        proposed = self.proposal.method(Visit(chains, self.proposal))
-        candidates = np.concatenate([current, proposed], axis=1)
-        terms = chains.layout.encode(column.name, candidates)
-        log_weight = -np.log(visit.random.exponential(candidates.shape[1]))  # the Gumbel-max trick
-        if column is not self.outcome.column:
-            log_weight += self._outcome_likelihood(visit, candidates, terms)
-        if self.auxiliary.size:
-            log_weight += self._auxiliary_likelihood(visit, terms)
-        shape = (chains.count, _PROPOSALS + 1, -1)
-        best = log_weight.reshape(shape).argmax(axis=1)
-        return np.take_along_axis(candidates.reshape(shape), best[:, None], axis=1)[:, 0]
-
-    def _outcome_likelihood(self, visit: Visit, candidates: Array, terms: Array) -> Array:
-        chains, column, outcome = visit.chains, visit.step.column, Visit(visit.chains, self.outcome)
-        layout, rows = chains.layout, np.tile(column.holes, _PROPOSALS + 1)
-        if self.outcome.column.kind == "continuous":
-            _, slopes, sigma = draw_linear(outcome)
-        else:
-            slopes, sigma = np.zeros(chains.gram.shape[:2]), None
-            slopes[:, self.outcome.terms] = draw_logistic(outcome)
-        varying = [(layout.spans[column.name], terms)]
-        if column.name in layout.extra_columns:
-            values = {name: chains.values(name, rows) for name in layout.formula_columns}
-            varying.append(
-                (layout.extra, layout.nonlinear_terms(values | {column.name: candidates}))
-            )
-        eta = np.zeros(candidates.shape)
+    def _likelihood(self, step: Step, at_holes: Array, candidates: Array) -> Array:
+        """For values (chains or 1, candidates, holes or 1) of the step's column."""
+        layout, name, holes = self.chains.layout, step.column.name, step.column.holes
+        span, extra = layout.spans[name], layout.extra_with(name)
+        others = self.slopes.copy()
+        others[:, span] = others[:, extra] = 0
         with np.errstate(all="ignore"):
-            for span, block in varying:
-                eta += combine(slopes[:, span], block)
-                slopes[:, span] = 0
-            eta += np.tile(combine(slopes, visit.at_holes), _PROPOSALS + 1)
-            if sigma is None:
-                found = BINOMIAL.evaluate(outcome.codes()[:, rows], eta)[1]
-            else:
-                y = chains.select(layout.terms([self.outcome.column.name])[1:])[:, 0, rows]
-                found = -0.5 * ((y - eta) / sigma) ** 2
+            eta = combine(others, at_holes)[:, None]
+            eta = eta + layout.effect(name, self.slopes[:, span], candidates)
+            if extra.size:
+                eta += self._nonlinear(name, holes, np.broadcast_to(candidates, eta.shape))
+            found = self.density(holes, eta)
+        found[..., ~self.model.step.fitted[holes]] = 0
         # A value outside a term's domain is impossible.
-        return np.where(np.isfinite(eta), found * self.outcome.fitted[rows], -np.inf)
+        return np.where(np.isfinite(eta) & ~np.isnan(found), found, -np.inf)
 
-    def _auxiliary_likelihood(self, visit: Visit, terms: Array) -> Array:
-        """Under a multivariate regression a = B'w + e on the model's variables, with B drawn."""
-        chains, layout, a = visit.chains, visit.chains.layout, self.auxiliary
-        outcome = np.arange(layout.width)[layout.spans[self.outcome.column.name]]
-        w = np.union1d(self.outcome.terms[self.outcome.terms < layout.extra.start], outcome)
-        gram = chains.gram + 1e-8 * layout.table.rows * np.eye(layout.width)
-        square, cross = (
-            gram[:, w[:, None], w] + 1e-3 * layout.prior[w[:, None], w],
-            gram[:, w[:, None], a],
+    def _nonlinear(self, name: str, holes: Array, candidates: Array) -> Array:
+        layout, extra = self.chains.layout, self.chains.layout.extra_with(name)
+        values = {other: self.chains.values(other, holes) for other in layout.extra_columns}
+        tiled = {other: np.tile(own, candidates.shape[1]) for other, own in values.items()}
+        terms = layout.nonlinear_terms(
+            tiled | {name: candidates.reshape(len(candidates), -1)}, name
         )
-        slopes = np.linalg.solve(square, cross)
-        root = np.linalg.cholesky(
-            (gram[:, a[:, None], a] - cross.mT @ slopes)
-            / max(1, layout.table.rows - len(w) - len(a))
-        )
-        # In units of the errors, where the columns of B are independent.
-        noise = visit.random.normal(len(w) * len(a)).reshape(-1, len(w), len(a))
-        slopes = (
-            np.linalg.solve(root, slopes.mT)
-            + np.linalg.solve(np.linalg.cholesky(square).mT, noise).mT
-        )
-        residual = np.linalg.solve(root, visit.at_holes[:, a]) - slopes @ visit.at_holes[:, w]
-        span = layout.spans[visit.step.column.name]
-        own = slopes[..., (span.start <= w) & (w < span.stop)]
-        change = terms - np.tile(visit.at_holes[:, span], _PROPOSALS + 1)
-        pull = np.tile(own.mT @ residual, _PROPOSALS + 1)
-        return (change * (pull - 0.5 * own.mT @ own @ change)).sum(axis=1)
+        # A term with a value that does not apply is at its mean, whatever the candidate.
+        for other, own in values.items():
+            if other != name and np.isnan(own).any():
+                shared = np.isin(extra, layout.extra_with(other))[:, None]
+                terms = np.where(shared & np.isnan(tiled[other])[:, None], 0, terms)
+        return combine(self.slopes[:, extra], terms).reshape(candidates.shape)
+
+    @cached_property
+    def _residualising(self) -> Array:
+        """(chains, terms, terms): from the design to one whose auxiliaries lack the outcome's part.
+
+        That part is drawn from a multivariate regression of them on the analysis model's variables.
+        """
+        chains, layout = self.chains, self.chains.layout
+        a, w, y = self.model.auxiliary, self.model.given, self.model.stand_ins
+        gram = chains.gram + 1e-6 * layout.table.rows * np.eye(layout.width)
+        inverse, cross = np.linalg.inv(gram[:, w[:, None], w]), gram[:, w[:, None], a]
+        slopes = inverse @ cross
+        errors = (gram[:, a[:, None], a] - cross.mT @ slopes) / max(1, layout.table.rows - len(w))
+        noise = chains.random.normal(len(a) * len(y)).reshape(-1, len(a), len(y))
+        spread = np.linalg.cholesky(inverse[:, -len(y) :, -len(y) :])
+        drawn = slopes[:, -len(y) :].mT + np.linalg.cholesky(errors) @ noise @ spread.mT
+        basis = np.tile(np.eye(layout.width), (chains.count, 1, 1))
+        basis[:, a[:, None], y] = -drawn
+        return basis

@@ -15,7 +15,15 @@ from pybridge.data.expression import Expression
 from pybridge.data.formula import parse_formula
 from pybridge.data.outcome import with_event
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, counted, distinct, listed, require_whole
+from pybridge.errors import (
+    DataError,
+    Notice,
+    counted,
+    distinct,
+    listed,
+    require_known,
+    require_whole,
+)
 from pybridge.imputation.batch import ROUND, Batch, run_chains
 from pybridge.imputation.chains import State, Streams
 from pybridge.imputation.completion import fill_empty_rows, gather
@@ -28,6 +36,7 @@ from pybridge.imputation.sampler import Sampler
 from pybridge.imputation.specification import Specification, Wishes
 from pybridge.imputation.visit import Method
 from pybridge.limits import require_room
+from pybridge.numerics.families import EXTENDED, FAMILIES, family_name
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import (
     ALONE,
@@ -52,10 +61,11 @@ def impute(
     columns: Iterable[str] | None = None,
     exclude: Iterable[str] = (),
     formula: str | None = None,
+    family: str | None = None,
     event: object = None,
     method: str | Method | Mapping[str, str | Method] | None = None,
     predictors: str | Mapping[str, str | Sequence[str]] | None = None,
-    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    bounds: Mapping[str, tuple[float | str | None, float | str | None]] | None = None,
     applies: Mapping[str, str] | None = None,
     otherwise: Mapping[str, Any] | None = None,
     derived: Mapping[str, str] | None = None,
@@ -70,13 +80,13 @@ def impute(
     """Multiple imputation by chained equations (van Buuren, 2018), as mice::mice.
 
     iterations: sweeps of each chain. By default 10, and up to 50 if the chains have not mixed.
-    formula: the analysis to come. Its columns are always used; its interactions, squares and
-        splines are respected; Surv(time, event) brings in the Nelson-Aalen hazard.
-    event: which value of a survival outcome's status is the event. By default the second.
-    method: one name or function, or {column: either}. pmm, logreg, polyreg and polr are the
-        defaults; there are also norm, cart, and mvn for the joint normal model.
+    formula, family, event: the analysis to come, as for `fit`. Its columns are always used, and
+        the imputations are compatible with it if it is a linear, logistic, Poisson or Cox model.
+    method: one name or function, or {column: either}. lrd, logreg, polyreg and polr are the
+        defaults; there are also pmm, norm, negbin, tobit, cart, and mvn for the joint normal model.
     predictors: "auto" to choose by correlation, or {column: a list or "auto"}. By default, all.
-    bounds: {column: (lowest, highest)}, with None for an open end.
+    bounds: {column: (lowest, highest)}, each a number, a column, or None for an open end.
+        {"conc": (0, "lod")} says that missing values lie below their row's detection limit.
     applies: {column: condition}, as in {"packs": "smoker == 1"}. Where the condition fails the
         cell gets its value in `otherwise`, or the one value found in such rows, or stays empty.
     derived: {column: expression}, as in {"bmi": "weight / (height / 100)^2"}.
@@ -94,8 +104,12 @@ def impute(
     open_ended = {name: text for name, text in (derived or {}).items() if table[name].holes.size}
     parsed = parse_formula(formula, table, definitions=open_ended) if formula else None
     parsed = parsed and with_event(parsed, table, event)
+    if family is not None:
+        if parsed is None:
+            raise DataError("A family describes the analysis, so it needs the formula too.")
+        require_known(family := family_name(family), [*FAMILIES, *EXTENDED], "family")
     constraints = (bounds or {}, applies or {}, otherwise or {}, derived or {})
-    wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed)
+    wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed, family)
     if (id is None) != (time is None):
         raise DataError("For long data, give both id and time.")
     if id is None:
@@ -129,7 +143,9 @@ def impute_table(
     spec = Specification(table, wishes)
     _require_room(spec, m, workers.count)
     empty = table.empty_rows(spec.known)
-    groups = [(rows, Sampler(spec, part, label)) for rows, part, label in _groups(spec, ~empty)]
+    groups = [
+        (rows, Sampler(spec, part, rows, label)) for rows, part, label in _groups(spec, ~empty)
+    ]
     seeds = np.random.SeedSequence(seed).spawn(m)
     work = [
         Batch(sampler, rows, draws, State(Streams([seeds[i].spawn(1)[0] for i in draws])))
@@ -215,13 +231,14 @@ def _plan(spec: Specification, samplers: list[Sampler]) -> Plan:
         tuple(spec.by),
         formula,
         spec.respected,
+        model=spec.substantive.model if spec.substantive else None,
     )
 
 
 def _plan_notices(plan: Plan) -> list[Notice]:
     crowded = tuple(step.column for step in plan.steps if CROWDED in step.left_out.values())
     fact = (
-        "Too few rows for every predictor, so a reduced model of the most correlated ones "
+        "Too few rows for every predictor, so a reduced model of the most telling ones "
         f"imputes {listed(crowded)}."
     )
     return [

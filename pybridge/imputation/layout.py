@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,8 +11,9 @@ from scipy.linalg import block_diag
 
 from pybridge.data.columns import Column
 from pybridge.data.design import Design
-from pybridge.data.formula import Formula
+from pybridge.data.formula import Formula, term_label
 from pybridge.data.table import Table
+from pybridge.imputation.scale import Curve
 from pybridge.limits import require_columns
 from pybridge.numerics.linalg import Array, standardise
 
@@ -25,11 +26,19 @@ _LEVEL_SD = 2.5  # of a level's effect about the mean level, so no level is spec
 class Layout:
     """An intercept, complete columns, incomplete ones, then the analysis formula's nonlinear terms.
 
-    The first `fixed` terms are the same in every chain.
+    The first `fixed` terms are the same in every chain. A column's block is its span, followed by
+    its curve if it has one.
     """
 
-    def __init__(self, table: Table, names: Sequence[str], formula: Formula | None) -> None:
-        self.table = table
+    def __init__(
+        self,
+        table: Table,
+        names: Sequence[str],
+        formula: Formula | None,
+        curves: Mapping[str, Curve] | None = None,
+    ) -> None:
+        self.table, self.curves = table, curves or {}
+        self.blocks: dict[str, slice] = {}
         self.columns: dict[str, Column] = dict(zip(names, table.columns(names), strict=True))
         self.spans: dict[str, slice] = {}
         self._origin: dict[str, tuple[Array | float, float]] = {}
@@ -47,18 +56,20 @@ class Layout:
             else:
                 self._origin[name] = seen.mean(), np.ptp(seen) or 1.0
                 priors.append(np.array([[0.5 / _LEVEL_SD**2]]))
-        self.fixed = 1 + sum(c.width for c in self.columns.values() if not c.holes.size)
+            if name in self.curves:
+                start += 1
+                priors.append(np.array([[SLOPE_SD**-2]]))
+            self.blocks[name] = slice(self.spans[name].start, start)
+        complete = (self.blocks[name] for name, c in self.columns.items() if not c.holes.size)
+        self.fixed = max((block.stop for block in complete), default=1)
         self.extra = slice(start, start)
         self.extra_columns: list[str] = []
+        self._parts: dict[str | None, tuple[Design, Array]] = {}
         if formula is not None and formula.nonlinear:
-            self._design = Design(replace(formula, offsets=(), pair=None, intercept=True))
-            linear = {term[0].label for term in formula.terms if term not in formula.nonlinear}
-            spans = self._design.spans
-            self._extra_terms = [j for label in spans if label not in linear for j in spans[label]]
-            self.extra_columns = formula.with_terms(formula.nonlinear).predictors
-            self.extra = slice(start, start + len(self._extra_terms))
-            sample = self._design.matrix(table.observed, 1, table.rows)
-            sample = sample[0, self._extra_terms]
+            design = Design(replace(formula, offsets=(), pair=None, intercept=True))
+            self._divide(design.restricted_to(formula.nonlinear))
+            sample = self._parts[None][0].matrix(table.observed, 1, table.rows)[0]
+            self.extra = slice(start, start + len(sample))
             _, mean, scale = standardise(np.where(np.isfinite(sample), sample, np.nan))
             self._extra_origin = mean[:, None], scale[:, None]
             priors.append(np.eye(len(mean)) / SLOPE_SD**2)
@@ -66,10 +77,31 @@ class Layout:
         require_columns(self.width - 1, table.rows)
         self.prior = block_diag(*priors)
 
+    def _divide(self, design: Design) -> None:
+        """The nonlinear terms, and for each column those that it enters, with their positions."""
+        self.extra_columns = design.formula.predictors
+        self._parts[None] = design, np.arange(len(design.names))
+        for name in self.extra_columns:
+            terms = [t for t in design.formula.terms if any(name in v.columns for v in t)]
+            positions = [j for term in terms for j in design.spans[term_label(term)]]
+            self._parts[name] = design.restricted_to(terms), np.array(positions)
+
     def encode(self, name: str, values: Array) -> Array:
         """Values (..., n) as the design holds them: (..., terms, n)."""
         centre, scale = self._origin[name]
         return (self.columns[name].encode(values) - centre) / scale
+
+    def block(self, name: str, values: Array) -> Array:
+        terms = self.encode(name, values)
+        if name not in self.curves:
+            return terms
+        return np.concatenate([terms, self.curves[name](values)[..., None, :]], axis=-2)
+
+    def effect(self, name: str, slopes: Array, values: Array) -> Array:
+        """The part of a linear predictor that values (chains or 1, ..., n) of a column make."""
+        if self.columns[name].width == 1:
+            return slopes[..., None] * self.encode(name, values)[..., 0, :]
+        return (slopes[:, None, None] @ self.encode(name, values))[..., 0, :]
 
     @cached_property
     def shared(self) -> Array:
@@ -77,7 +109,7 @@ class Layout:
         terms = np.ones((self.fixed, self.table.rows), np.float32)
         for name, column in self.columns.items():
             if not column.holes.size:
-                terms[self.spans[name]] = self.encode(name, column.values)
+                terms[self.blocks[name]] = self.block(name, column.values)
         return terms
 
     def own(self, span: slice) -> slice:
@@ -88,19 +120,36 @@ class Layout:
         centre, scale = self._origin[name]
         return centre + scale * standardised
 
-    def nonlinear_terms(self, values: dict[str, Array]) -> Array:
+    def nonlinear_terms(self, values: dict[str, Array], name: str | None = None) -> Array:
+        """All of them, or those that the column named enters."""
         sets, rows = np.broadcast_shapes(*(array.shape for array in values.values()))
+        design, positions = self._parts[name]
         mean, scale = self._extra_origin
         with np.errstate(all="ignore"):
-            x = self._design.matrix(values.__getitem__, sets, rows)
-            return (x[:, self._extra_terms] - mean) / scale
+            x = design.matrix(values.__getitem__, sets, rows)
+            x -= mean[positions]
+            x /= scale[positions]
+        return x
 
-    @cached_property
-    def formula_columns(self) -> list[str]:
-        return self._design.formula.predictors if self.extra_columns else []
+    def extra_with(self, name: str) -> Array:
+        """The positions of the nonlinear terms that this column enters."""
+        return self.extra.start + self._parts[name][1] if name in self._parts else np.arange(0)
 
-    def terms(self, names: Sequence[str], *, nonlinear: bool = False) -> Array:
-        """The positions of the intercept and these columns, in the data's order."""
-        chosen = (self.spans[name] for name in self.columns if name in names)
-        spans = [slice(0, 1), *chosen, *[self.extra] * nonlinear]
-        return np.concatenate([np.arange(span.start, span.stop) for span in spans])
+    def terms(
+        self,
+        names: Collection[str],
+        *,
+        curved: Collection[str] = (),
+        logged: Collection[str] = (),
+        nonlinear: bool = False,
+    ) -> Array:
+        """The positions of the intercept and these columns, in the data's order.
+
+        Those `curved` come with their curve, and those `logged` as their curve alone.
+        """
+        positions, wanted = [0], set(names)
+        for name in filter(wanted.__contains__, self.columns):
+            span, block = self.spans[name], self.blocks[name]
+            start = span.stop if name in logged else span.start
+            positions += range(start, block.stop if name in curved or name in logged else span.stop)
+        return np.array([*positions, *(range(self.width)[self.extra] if nonlinear else ())])

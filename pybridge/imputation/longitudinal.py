@@ -20,9 +20,10 @@ from pybridge.data.panel import Panel
 from pybridge.data.skips import Skip, skip_patterns
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, distinct, listed, require_known
+from pybridge.imputation.bounds import Bounds
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.long_rules import Rules, ruled_columns
-from pybridge.imputation.specification import Wishes, is_count
+from pybridge.imputation.specification import Wishes
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
 
@@ -32,12 +33,7 @@ Spread = Mapping[str, Mapping[int, str]]  # each long column's wide ones, by vis
 def impute_by_subject(
     table: Table, id: str, time: str, wishes: Wishes, run: Callable[[Table, Wishes], Imputations]
 ) -> Imputations:
-    """The result has a row for every subject and planned visit, sorted by both.
-
-    Repeated continuous columns default to `norm`: those who drop out often lie beyond every donor.
-    Columns under a logarithm or a root keep `pmm`. So do counts, unless a responder is defined by
-    them: whole numbers would sit on its threshold, and the least shift move them all across.
-    """
+    """The result has a row for every subject and planned visit, sorted by both."""
     formula, by = wishes.formula, as_names(wishes.by)
     analysed = formula.columns if formula else []
     needed = [*analysed, *by, *ruled_columns(table, wishes)]
@@ -74,18 +70,8 @@ def impute_by_subject(
         }
 
     method, predictors = wishes.method, wishes.predictors
-    if method is None or isinstance(method, Mapping):
-        positive = formula.under_logarithms if formula else []
-        compared = formula.outcomes if formula and formula.response[0].logical else []
-        repeated = [
-            name
-            for name, labels in spread.items()
-            if len(labels) > 1
-            and long[name].kind == "continuous"
-            and (name in compared or not is_count(long[name]))
-            and name not in positive
-        ]
-        method = each(dict.fromkeys(repeated, "norm") | dict(method or {})) or None
+    if isinstance(method, Mapping):
+        method = each(method)
     if isinstance(predictors, Mapping):
         predictors = each(
             {
@@ -99,12 +85,19 @@ def impute_by_subject(
     ruled = {label for label, name in owners.items() if name in rules.gated}
     ruled |= {column.name for column in chain(*states.values())}
     shown = [label for label in wide.names if wide[label].modelled or label not in ruled]
+    bounds = {name: Bounds.parse(long, name, pair) for name, pair in wishes.bounds.items()}
+    visit_of = {label: j for labels in spread.values() for j, label in labels.items()}
+    protected = [label for label in shown if owners.get(label) in analysed]
     imputed = run(
         Table(wide.frame[shown]).with_columns(wide.columns(shown)),
         Wishes(
             method=method,
             predictors=predictors,
-            bounds=each(wishes.bounds),
+            bounds={
+                label: limits.take(slice(visit_of[label], None, visits))
+                for label, limits in each(bounds).items()
+            },
+            protected=[*protected, *(column.name for column in extra)],
             by=by,
             unrelated=unrelated,
         ),

@@ -12,6 +12,7 @@ from pybridge.data.formula import Term
 from pybridge.errors import listed
 
 COMPUTED = "computed as "  # opens the detail of a column that the user derived
+COMPATIBLE_DETAIL = "compatible with the analysis model"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Plan:
     """For long data, the column of subjects. Each visit's value then has its own step."""
     by_visit: tuple[str, ...] = ()
     """For long data, the columns that only tell the visit."""
+    model: str | None = None
+    """The kind of analysis model that the imputations allow for: linear, logistic, count or Cox."""
 
     def steps_of(self, name: str) -> list[ColumnPlan]:
         """In long data, a column has a step for each visit."""

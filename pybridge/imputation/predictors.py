@@ -8,21 +8,23 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.data.declarations import as_names
-from pybridge.data.table import Table
 from pybridge.errors import DataError, require_known
+from pybridge.imputation.pilot import Pilot
 from pybridge.imputation.specification import Specification
 from pybridge.numerics.linalg import Array, pairwise_correlation, standardise
 
 _MIN_CORRELATION = 0.1
 _MAX_AUTOMATIC = 25  # columns (van Buuren, 2018, section 6.3.2)
 _MAX_PARAMETERS = 1500  # in one multinomial model
+_ALWAYS_ROOM, _ROWS_PER_TERM = 20, 5  # where any column may be analysed
 _TWINS = 0.95
 _SAMPLE = 20_000
 
 
 class Chooser:
-    def __init__(self, specification: Specification, table: Table) -> None:
-        self.specification, self.table = specification, table
+    def __init__(self, specification: Specification, pilot: Pilot) -> None:
+        self.specification, self.pilot = specification, pilot
+        self.table = table = pilot.layout.table
         self.names = specification.names
         wish = specification.wishes.predictors
         if wish not in (None, "auto") and not isinstance(wish, Mapping):
@@ -31,12 +33,16 @@ class Chooser:
         for name in self.wishes.keys() - set(self.names):
             require_known(name, table.names, "column")
 
-    def choose(self, name: str, fitted_rows: int) -> tuple[list[str], dict[str, str]]:
+    def choose(self, name: str, fitted: Array) -> tuple[list[str], dict[str, str]]:
+        fitted_rows = int(fitted.sum())
         spec, wish = self.specification, self.wishes.get(name)
         left_out = self._circular(name)
-        analysed = spec.analysed if name in spec.analysed else []
+        wanted = [*spec.analysed, *spec.wishes.protected]
+        analysed = wanted if name in wanted else []
         outcomes = [
-            other for other in analysed if spec.formula and other not in spec.formula.predictors
+            other
+            for other in spec.analysed
+            if analysed and spec.formula and other not in spec.formula.predictors
         ]
         if wish not in (None, "auto"):
             chosen = as_names(wish)
@@ -46,6 +52,9 @@ class Chooser:
                 o: "not in your list" for o in self.names if o not in [*chosen, *outcomes, name]
             }
         others = [other for other in self.names if other != name and other not in left_out]
+        if wish is None:
+            left_out |= self._weak(name, fitted, others, wanted)
+            others = [other for other in others if other not in left_out]
         room = max(2, fitted_rows // 2)
         if self.table[name].kind == "nominal":
             room = min(room, _MAX_PARAMETERS // self.table[name].width)
@@ -66,6 +75,24 @@ class Chooser:
                 else:
                     room -= self.table[other].width
         return [other for other in others if other not in left_out], left_out
+
+    def _weak(
+        self, name: str, fitted: Array, others: list[str], wanted: list[str]
+    ) -> dict[str, str]:
+        """Where auxiliaries are many, those that tell nothing. Each would add its noise.
+
+        Their bias, in standard errors, grows as their number over the root of the rows. With no
+        analysis to go by, any column may matter, so more are let in.
+        """
+        kept = [other for other in others if other in wanted]
+        auxiliaries = [other for other in others if other not in wanted]
+        rows = fitted.sum()
+        known = self.specification.formula and not self.specification.wishes.protected
+        room = np.sqrt(rows) if known else max(_ALWAYS_ROOM, rows / _ROWS_PER_TERM)
+        if sum(self.table[other].width for other in auxiliaries) <= room:
+            return {}
+        useful = self.pilot.useful(name, fitted, kept, auxiliaries)
+        return {other: WEAK if wanted else CROWDED for other in auxiliaries if other not in useful}
 
     def twins(self, name: str) -> list[str]:
         """Nearly identical columns. Imputed from each other alone, the pair would never move."""
@@ -122,3 +149,4 @@ class Chooser:
 
 
 CROWDED = "too many predictors for the rows observed"
+WEAK = "one of many auxiliaries, and predicts neither it nor its being missing"

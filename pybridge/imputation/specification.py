@@ -13,19 +13,18 @@ from pybridge.data.columns import UNMODELLED, Column
 from pybridge.data.declarations import as_names
 from pybridge.data.derivation import Derivation, set_aside_redundant, settle
 from pybridge.data.expression import Expression
-from pybridge.data.formula import Formula, term_label
+from pybridge.data.formula import Formula
 from pybridge.data.normal_model import unseen_levels
 from pybridge.data.outcome import event_indicator
-from pybridge.data.syntax import call, joined, written
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, listed, require_known
+from pybridge.errors import DataError, listed, require_known
+from pybridge.imputation.bounds import Bounds
 from pybridge.imputation.conditions import Condition
-from pybridge.imputation.methods import DEFAULTS, METHODS, PARAMETRIC, SUITS
+from pybridge.imputation.methods import COMPATIBLE, DEFAULTS, METHODS, SUITS
 from pybridge.imputation.plan import COMPUTED
+from pybridge.imputation.substantive import HAZARD, Substantive, is_whole
 from pybridge.imputation.visit import Method
 from pybridge.numerics.cox import nelson_aalen
-
-HAZARD = "(cumulative hazard)"
 
 
 @dataclass(frozen=True)
@@ -36,12 +35,15 @@ class Wishes:
     exclude: Iterable[str] = ()
     method: str | Method | Mapping[str, str | Method] | None = None
     predictors: str | Mapping[str, str | Sequence[str]] | None = None
-    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    bounds: Mapping[str, Any] = field(default_factory=dict)
     applies: Mapping[str, str] = field(default_factory=dict)
     otherwise: Mapping[str, Any] = field(default_factory=dict)
     derived: Mapping[str, str] = field(default_factory=dict)
     by: str | Iterable[str] = ()
     formula: Formula | None = None
+    family: str | None = None
+    protected: Iterable[str] = ()
+    """Columns that will be analysed, in a model that the formula does not give."""
     unrelated: Mapping[str, set[str]] = field(default_factory=dict)
     """For long data with conditions, the columns that must not predict each column."""
 
@@ -69,8 +71,15 @@ class Specification:
         if clash := [name for name in needed if name in as_names(wishes.exclude)]:
             raise DataError(f"{listed(dict.fromkeys(clash))} is both excluded and needed.")
         table.take_as_measurements(needed)
+        self.bounds = {
+            name: Bounds.parse(table, name, pair) for name, pair in wishes.bounds.items()
+        }
+        # A detection limit that is recorded only where it was reached is no variable to impute.
+        limits = {name for b in self.bounds.values() if b.censored for name in b.columns}
+        limits = {n for n in limits & set(table.names) if table[n].holes.size and n not in needed}
         columns = None if wishes.columns is None else [*as_names(wishes.columns), *needed]
-        names, self.notices = table.choose_some(columns, [*as_names(wishes.exclude), *self.by])
+        excluded = [*as_names(wishes.exclude), *limits]
+        names, self.notices = table.choose_some(columns, [*excluded, *self.by])
         self.known = [*names, *self.by]
 
         declared = _in_order(declared)
@@ -88,18 +97,21 @@ class Specification:
         ]
         self.unused = {
             name: "not asked for"
-            if name in as_names(wishes.exclude) or (columns is not None and name not in columns)
+            if name in excluded or (columns is not None and name not in columns)
             else UNMODELLED[table[name].kind]
             for name in table.names
             if name not in self.known
         }
         self._respect_formula()
         self.methods = self._methods()
-        self.bounds = {name: self._bounds(name, pair) for name, pair in wishes.bounds.items()}
+        for name in wishes.bounds:
+            if name in wishes.derived:
+                raise DataError(f"'{name}' is derived; give bounds to its parts.")
+            if name not in self.conditions:
+                self.notices += self.bounds[name].notices(name, self.table[name].values)
 
     def _respect_formula(self) -> None:
-        self.outcome: str | None = None  # set where imputation is compatible with nonlinear terms
-        self.in_model: list[str] = []
+        self.substantive: Substantive | None = None
         self.replaced: dict[str, str] = {}
         self.respected: tuple[str, ...] = ()
         formula = self.formula
@@ -116,19 +128,31 @@ class Specification:
                 formula.response[0].columns, "the hazard stands in for it"
             )
             self.respected = (formula.outcome_label,)
-        terms = tuple(map(term_label, formula.nonlinear))
-        response = formula.response[0]
-        plain = not formula.pair and response.is_column and response.label in self.names
-        if plain and formula.offsets and _could_be_counts(self.table[response.label]):
-            # A count's mean is its exposure times the rest, which no sum of columns can follow.
-            total = joined("+", [part.tree for part in formula.offsets])
-            exposure = Expression(call("exp", total), self.table)
-            products = ((*term, exposure) for term in ((), *formula.terms))
-            self.formula = formula.with_terms([*formula.terms, *products])
-            terms += (f"offset({written(total)})",)
-        if terms and plain and self.table[response.label].kind in ("continuous", "binary"):
-            self.outcome, self.respected = response.label, terms
-            self.in_model = [name for name in formula.columns if name in self.names]
+        self.substantive = Substantive.of(formula, self.wishes.family, self.table, self.names)
+        if self.substantive:
+            self.respected += self.substantive.respected
+            outcome = self.table[self.substantive.outcome]
+            proportion = self.wishes.family == "binomial" and formula.response[0].is_column
+            if proportion and outcome.kind == "continuous":
+                self.bounds.setdefault(outcome.name, Bounds(0.0, 1.0, "between 0 and 1"))
+
+    @property
+    def outcome(self) -> str | None:
+        """The column that is drawn from the analysis model, with the auxiliaries added."""
+        model = self.substantive
+        return model.outcome if model and model.model != "Cox" else None
+
+    def is_compatible(self, name: str) -> bool:
+        """Whether the analysis model's likelihood weighs this column's draws.
+
+        Not if another covariate applies or follows depending on it: the likelihood would hold that
+        one at its present value, and so this one too.
+        """
+        covariates = self.substantive.covariates if self.substantive else []
+        leads = [c.test.columns for c in self.conditions.values() if c.column in covariates]
+        leads += [[p.name for p in d.parts] for d in self.passive if d.target.name in covariates]
+        free = not any(name in columns for columns in leads)
+        return name in covariates and free and self.methods[name] in COMPATIBLE
 
     def _methods(self) -> dict[str, str | Method]:
         wish = self.wishes.method
@@ -140,12 +164,7 @@ class Specification:
             kind = self.table[name].kind
             if kind == "continuous" and self.formula and self.formula.takes_as_factor(name):
                 kind = "nominal"
-            count = name == self.outcome and is_count(self.table[name])
-            usual = (
-                "norm"
-                if name in self.in_model and kind == "continuous" and not count
-                else DEFAULTS[kind]
-            )
+            usual = self._usual(name, kind)
             method: Any = given.get(
                 name, usual if wish is None or isinstance(wish, Mapping) else wish
             )
@@ -157,71 +176,43 @@ class Specification:
                         f"{listed(SUITS[method], quote='')} columns."
                     )
                 method = method if kind in SUITS[method] else usual
-            constrained = name in self.wishes.bounds or name in self.conditions
-            if method == "mvn" and (constrained or self.outcome):
+                self._require_suitable(name, method)
+            nonlinear = self.substantive.formula.nonlinear if self.substantive else ()
+            bent = any(name in variable.columns for term in nonlinear for variable in term)
+            if bent and method not in COMPATIBLE:
                 raise DataError(
-                    f"mvn cannot keep bounds, conditions or nonlinear terms; use norm for '{name}'."
-                )
-            if name in self.in_model and name != self.outcome and method not in PARAMETRIC:
-                raise DataError(
-                    f"To respect the formula's nonlinear terms, '{name}' needs a parametric "
-                    "method: norm, logreg, polyreg or polr."
+                    f"To respect the formula's nonlinear terms, '{name}' needs one of the methods "
+                    f"{listed(COMPATIBLE, quote='', most=len(COMPATIBLE))}."
                 )
             methods[name] = method
         return methods
 
+    def _usual(self, name: str, kind: str) -> str:
+        if name in self.bounds and self.bounds[name].censored:
+            return "tobit"
+        counted = self.substantive and self.substantive.model == "count" and name == self.outcome
+        return "negbin" if counted and is_whole(self.table[name]) else DEFAULTS[kind]
+
+    def _require_suitable(self, name: str, method: str) -> None:
+        bounds, column = self.bounds.get(name, Bounds()), self.table[name]
+        bent = self.substantive and self.substantive.formula.nonlinear
+        if method == "mvn" and (bounds.given or name in self.conditions or bent):
+            raise DataError(
+                f"mvn cannot keep bounds, conditions or nonlinear terms; use norm for '{name}'."
+            )
+        if bounds.censored and method != "tobit":
+            raise DataError(
+                f"Most observed values of '{name}' lie outside its bounds, so {method} has nothing "
+                "to learn from. If its missing values are censored, use tobit."
+            )
+        if bounds.by_row and method in ("pmm", "cart"):
+            raise DataError(f"{method} cannot keep bounds that are columns; use lrd for '{name}'.")
+        if method == "negbin" and not (is_whole(column) and column.support[0] >= 0):
+            raise DataError(f"negbin imputes counts, which '{name}' is not.")
+
     def method_of(self, name: str) -> Method:
         method = self.methods[name]
         return METHODS[method] if isinstance(method, str) else method
-
-    def _bounds(self, name: str, pair: Any) -> tuple[float, float]:
-        column = self.table[name]
-        try:
-            low, high = pair
-            bounds = (
-                -np.inf if low is None else float(low),
-                np.inf if high is None else float(high),
-            )
-        except (TypeError, ValueError):
-            raise DataError(
-                f"The bounds of '{name}' are two numbers, such as (0, None), not {pair!r}."
-            ) from None
-        if column.kind != "continuous" or name in self.wishes.derived:
-            raise DataError(
-                f"Bounds are for continuous columns that are imputed, which '{name}' is not."
-            )
-        outside = int(((column.values < bounds[0]) | (column.values > bounds[1])).sum())
-        if not bounds[0] < bounds[1] or outside == (~column.missing).sum():
-            raise DataError(
-                f"No observed value of '{name}' lies within the bounds {low} and {high}."
-            )
-        if outside and name not in self.conditions:
-            self.notices.append(
-                Notice(
-                    f"{outside:,} observed values of '{name}' lie outside its bounds; they were "
-                    "kept.",
-                    "",
-                    (name,),
-                )
-            )
-        return bounds
-
-
-def is_count(column: Column) -> bool:
-    """Whole numbers that pile up at their floor, or trail away from it, wherever that floor is."""
-    if not _whole(column):
-        return False
-    seen = column.values[~column.missing]
-    z = (seen - seen.mean()) / seen.std()
-    return bool(z.min() > -2 or np.mean(z**3) > 0.3)
-
-
-def _could_be_counts(column: Column) -> bool:
-    return _whole(column) and column.support[0] >= 0
-
-
-def _whole(column: Column) -> bool:
-    return bool((column.support == np.rint(column.support)).all())
 
 
 def _derivation(table: Table, name: str, text: str) -> Derivation:

@@ -22,7 +22,7 @@ from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.results import plain
 from pybridge.version import __version__
 
-FORMAT, VERSION = "pybridge-imputations", 2
+FORMAT, VERSION = "pybridge-imputations", 3
 ENDING = ".pbi"
 _ARRAYS = ("cells", "traces", "computed")
 _DECLARED = ("types", "real", "labels", "codes", "missing", "merged", "independent", "notices")

@@ -19,13 +19,13 @@ from pybridge.models.congeniality import uncongenial
 from pybridge.models.estimation import estimate_all
 from pybridge.models.extended import fit_extended
 from pybridge.models.longitudinal import fit_repeated
-from pybridge.models.regression import EXTENDED, Regression
+from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Repeated
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.models.visits import analysed_table
 from pybridge.models.weights import prior_kind
-from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.families import EXTENDED, FAMILIES
 from pybridge.numerics.regression import ROBUST, Estimates
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded

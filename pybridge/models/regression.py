@@ -14,10 +14,9 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, require_known
 from pybridge.models.weights import kind_of_weights
 from pybridge.numerics.cox import tied
-from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.families import EXTENDED, FAMILIES, family_name
 from pybridge.numerics.linalg import Array
 
-EXTENDED = ("negative_binomial", "ordinal", "multinomial")  # more than a GLM's coefficients
 _RANGES = {
     "binomial": (lambda y: (y >= 0) & (y <= 1), "two values, or proportions"),
     "gamma": (lambda y: y > 0, "positive values"),
@@ -26,11 +25,6 @@ _RANGES = {
     "quasipoisson": (lambda y: y >= 0, "counts"),
     "negative_binomial": (lambda y: (y >= 0) & (y == np.rint(y)), "counts"),
 }
-
-
-def family_name(family: object) -> str:
-    """R's spellings, such as Gamma and inverse.gaussian, are ours too."""
-    return str(family).lower().replace(".", "_")
 
 
 @dataclass(frozen=True)
@@ -136,11 +130,6 @@ class Regression:
             dict.fromkeys([*self.formula.columns, *(self.weights.columns if self.weights else ())])
         )
 
-    def bounded_outcomes(self, table: Table) -> list[str]:
-        """Counts and the like, which matching keeps within the family's range."""
-        numbers = (c.name for c in table.columns(self.formula.outcomes) if c.kind == "continuous")
-        return list(numbers) if self.bounds_outcome else []
-
     @property
     def event_word(self) -> str | None:
         if self.event is None:
@@ -181,6 +170,6 @@ class Regression:
         ):
             raise DataError(
                 f"The {self.family} family needs {_RANGES[self.family][1]}, which "
-                f"'{self.formula.outcome_label}' does not always have. If it was imputed, use pmm "
-                "or bounds."
+                f"'{self.formula.outcome_label}' does not always have. If it was imputed, use "
+                "the default method, or bounds."
             )

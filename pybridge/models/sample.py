@@ -172,7 +172,7 @@ class Sample:
         ):
             raise DataError(
                 f"In some imputations a term of {regression.formula} is undefined, as log(x) is "
-                "for x <= 0. Impute with pmm, or with bounds."
+                "for x <= 0. Impute by the default method, or with bounds."
             )
         regression.require_in_range(problem.y)
         return problem

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 
@@ -47,6 +48,23 @@ class Cox:
 
         value = eta @ self.observed - np.log(total) @ self.event_weight
         return Point(value, apply(self.x, self.observed - expected), information)
+
+    def of_sets(self, sets: slice) -> Cox:
+        part = copy(self)
+        part.x = self.x[sets]
+        return part
+
+    def log_baseline(self, theta: Array, steps: Array) -> Array:
+        """The log cumulative hazard at each row's time, where the linear predictor is zero.
+
+        Each event adds its step (B, events) over the risk set's total. Steps of 1 are Efron's.
+        """
+        total = self._risks(theta)[2]
+        shift = (combine(theta, self.x) + self.offset).max(axis=-1, keepdims=True)
+        found = np.empty((len(theta), len(self.order)))
+        with np.errstate(divide="ignore"):
+            found[:, self.order] = np.log(self._to_rows(steps / total).clip(0)) - shift
+        return found
 
     def log_det_derivatives(
         self, theta: Array, covariance: Array

@@ -109,7 +109,15 @@ FAMILIES = {
 }
 
 
+EXTENDED = ("negative_binomial", "ordinal", "multinomial")  # more than a GLM's coefficients
+
+
+def family_name(family: object) -> str:
+    """R's spellings, such as Gamma and inverse.gaussian, are ours too."""
+    return str(family).lower().replace(".", "_")
+
+
 def family_named(name: str) -> Family:
-    key = str(name).lower().replace(".", "_")  # R writes Gamma and inverse.gaussian
+    key = family_name(name)
     require_known(key, FAMILIES, "family")
     return FAMILIES[key]

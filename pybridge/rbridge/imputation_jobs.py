@@ -15,7 +15,7 @@ from pybridge.errors import PybridgeError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.longitudinal import at_visit, baseline_parts
 from pybridge.imputation.plan import COMPUTED, ColumnPlan
-from pybridge.imputation.specification import HAZARD
+from pybridge.imputation.substantive import HAZARD
 from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array

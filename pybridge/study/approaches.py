@@ -79,10 +79,15 @@ def ways(
         return run(data, model=model)
 
     def imputed() -> Fit:
-        method = dict.fromkeys(regression.bounded_outcomes(table), "pmm") or None
         id, time = (panel.id, panel.time) if panel else (None, None)
         completed = impute(
-            frame, method=method, formula=formula, event=event, id=id, time=time, **imputing
+            frame,
+            formula=formula,
+            family=regression.family,
+            event=event,
+            id=id,
+            time=time,
+            **imputing,
         )
         return run(completed, model=model)
 

@@ -111,7 +111,9 @@ def validate(
         source: Source = table
         if not table.complete_rows(regression.columns).all():
             wishes = Wishes(
-                [*regression.columns, *as_names(auxiliary)], formula=regression.for_imputation
+                [*regression.columns, *as_names(auxiliary)],
+                formula=regression.for_imputation,
+                family=regression.family,
             )
             source = imputed = impute_table(table, wishes, m, None, seed, crew)
             notices += imputed.notices

@@ -19,7 +19,8 @@ from pybridge.errors import (
     listed,
     require_known,
 )
-from pybridge.models.regression import EXTENDED, Regression, family_name
+from pybridge.models.regression import Regression
+from pybridge.numerics.families import EXTENDED, family_name
 
 
 def assign_roles(

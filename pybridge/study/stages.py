@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pybridge.data.formula import Formula
 from pybridge.data.table import Table
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.impute import impute_table
 from pybridge.imputation.specification import Wishes
+from pybridge.models.regression import Regression
 from pybridge.parallel import ALONE, Progress, Workers, silent
 from pybridge.screens.attendance import Attendance
 from pybridge.study.candidate_tests import Question
 from pybridge.study.selection import Stage, select
 from pybridge.weighting.weights import PositivityError, Weights
+
+_EVENTS_PER_TERM = 5  # Vittinghoff and McCulloch (2007)
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,20 @@ class Procedure:
     def impute(
         self, table: Table, seed: int, workers: Workers = ALONE, progress: Progress = silent
     ) -> Imputations:
+        """Compatibly with the model of all candidates, of which every model tried is a case.
+
+        If the outcome says too little to fit that one, then with the model of those kept.
+        """
+        question, base = self.question, self.question.base
+        terms = sum(table[name].width for name in question.candidates)
+        ample = _information(base, table) >= _EVENTS_PER_TERM * terms
         wishes = Wishes(
-            self.used, formula=self.question.regression(self.question.keep).for_imputation
+            self.used,
+            formula=question.regression(
+                question.candidates if ample else question.keep
+            ).for_imputation,
+            family=base.family,
+            protected=() if ample else question.candidates,
         )
         return impute_table(table, wishes, self.m, self.iterations, seed, workers, progress)
 
@@ -54,3 +71,12 @@ class Procedure:
             return select(self.impute(table, seed), self.question)
         one = select(table, self.question)
         return self.weigh(table, one) if headline == "weighted" else one
+
+
+def _information(base: Regression, table: Table) -> float:
+    """The events, or the non-events if they are fewer; for other outcomes, the rows observed."""
+    y = base.response(table.observed)[0]
+    events, rows = np.nansum(y), np.isfinite(y).sum()
+    if base.event is None:
+        return rows
+    return events if base.family == "cox" else min(events, rows - events)

@@ -1,4 +1,8 @@
-"""Bayesian linear regression (Rubin, 1987)."""
+"""Bayesian linear regression (Rubin, 1987).
+
+Under the name `tobit` it learns from its own imputations too, which is data augmentation for
+censored values.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +16,16 @@ from pybridge.numerics.linalg import Array, combine
 
 def norm(visit: Visit) -> Array:
     """The prediction under drawn coefficients plus normal noise, truncated to the bounds."""
-    draw, layout, name = draw_linear(visit), visit.chains.layout, visit.step.column.name
-    mean = combine(draw.drawn, visit.at_wanted)
-    if visit.bounds == (-np.inf, np.inf):
-        return layout.decode(name, mean + draw.sigma * visit.random.normal(mean.shape[1]))
-    low, high = (
-        (bound - mean) / draw.sigma for bound in layout.encode(name, np.array(visit.bounds))[0]
-    )
-    noise = _truncated_normal(low, high, visit.random.uniform(mean.shape[1]))
-    return np.clip(layout.decode(name, mean + draw.sigma * noise), *visit.bounds)
+    draw, step = draw_linear(visit, visit.response()), visit.step
+    mean, sigma = combine(draw.drawn, visit.at_wanted)[:, None], draw.sigma[..., None]
+    if not step.bounds.given:
+        noise = visit.random.normal(visit.draws * mean.shape[-1]).reshape(
+            len(mean), visit.draws, -1
+        )
+        return visit.choose(visit.from_scale(mean + sigma * noise))
+    low, high = ((visit.to_scale(np.atleast_1d(end)) - mean) / sigma for end in visit.bounds)
+    noise = _truncated_normal(low, high, visit.uniform())
+    return visit.choose(visit.from_scale(mean + sigma * noise).clip(*visit.bounds))
 
 
 def _truncated_normal(low: Array, high: Array, uniform: Array) -> Array:

@@ -17,7 +17,7 @@ def pmm(visit: Visit) -> Array:
     from pybridge.numerics.matching import among_ties, nearest
 
     draw, rows, y = draw_linear(visit), visit.step.rows, visit.y
-    if visit.bounds != (-np.inf, np.inf):
+    if visit.step.bounds.given:
         allowed = (visit.bounds[0] <= y) & (y <= visit.bounds[1])
         rows, y = rows[allowed], y[allowed]
     predicted = visit.chains.predict(draw.estimate)

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pybridge.imputation.methods.posterior import draw_levels, draw_near_mode, level_counts
+from pybridge.imputation.methods.posterior import (
+    draw_levels,
+    draw_near_mode,
+    level_counts,
+    of_codes,
+)
 from pybridge.imputation.visit import Visit
 from pybridge.numerics.categorical import Ordinal
 from pybridge.numerics.linalg import Array
@@ -18,10 +23,7 @@ def polr(visit: Visit) -> Array:
     start[:cuts] = np.log(below / (counts.sum() - below))
     prior = np.zeros((len(start), len(start)))
     prior[cuts:, cuts:] = visit.prior()[1:, 1:]
-    theta = draw_near_mode(
-        visit,
-        lambda x, codes: Ordinal(x[:, 1:], codes, len(counts), visit.step.weights),
-        prior,
-        start,
-    )
+    weights = visit.step.weights
+    model = of_codes(visit, lambda x, codes: Ordinal(x[:, 1:], codes, len(counts), weights))
+    theta = draw_near_mode(visit, model, prior, start)
     return draw_levels(visit, Ordinal.probabilities(theta, visit.x_missing[:, 1:]))

@@ -6,7 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from pybridge.imputation.methods.posterior import draw_levels, draw_near_mode, level_counts
+from pybridge.imputation.methods.posterior import (
+    draw_levels,
+    draw_near_mode,
+    level_counts,
+    of_codes,
+)
 from pybridge.imputation.visit import Visit
 from pybridge.numerics.categorical import Multinomial
 from pybridge.numerics.linalg import Array
@@ -22,5 +27,7 @@ def polyreg(visit: Visit) -> Array:
     if "joint prior" not in visit.memory:
         visit.memory["joint prior"] = np.kron(2 * (np.eye(others) - 1 / len(counts)), visit.prior())
     model = partial(Multinomial, levels=len(counts), weights=visit.step.weights)
-    theta = draw_near_mode(visit, model, visit.memory["joint prior"], start.ravel())
+    theta = draw_near_mode(
+        visit, of_codes(visit, model), visit.memory["joint prior"], start.ravel()
+    )
     return draw_levels(visit, Multinomial.evaluate(theta, visit.x_missing)[0])

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.errors import ModelError
-from pybridge.imputation.visit import Visit
-from pybridge.numerics.linalg import Array, Cholesky, apply
+from pybridge.imputation.visit import Visit, exponentiated
+from pybridge.numerics.linalg import Array, Cholesky, apply, combine
 from pybridge.numerics.newton import ALL, Likelihood, Optimum, maximise, with_prior
 
-Model = Callable[[Array, Array], Likelihood]
-"""From predictors and codes."""
+Model = Callable[[slice], Likelihood]
+"""The likelihood of some of the chains."""
 
 
 class LinearDraw(NamedTuple):
@@ -24,14 +24,24 @@ class LinearDraw(NamedTuple):
     sigma: Array  # (chains, 1)
 
 
-def draw_linear(visit: Visit) -> LinearDraw:
-    """σ*² = RSS / χ²(n - p), then β* ~ N(β̂, σ*² (X'X)⁻¹), from cross-products alone."""
-    step, gram = visit.step, visit.gram()
-    span = visit.chains.layout.spans[step.column.name]
-    scores = np.arange(1.0, step.column.width + 1)  # an ordinal column's codes, from its indicators
-    cross = gram[:, :, span] @ scores
-    total, cross = cross[:, span] @ scores, cross.take(step.terms, axis=1)
-    square = gram.take(step.terms, axis=1).take(step.terms, axis=2)
+def draw_linear(visit: Visit, response: Array | None = None) -> LinearDraw:
+    """σ*² = RSS / χ²(n - p), then β* ~ N(β̂, σ*² (X'X)⁻¹), from cross-products alone.
+
+    A `response` (chains or 1, rows), with 0 in the rows not fitted, takes the column's place.
+    """
+    step, gram, basis = visit.step, visit.gram(), visit.basis
+    if response is None:
+        span = visit.chains.layout.spans[step.column.name]
+        scores = np.arange(1.0, step.column.width + 1)  # an ordinal's codes, from its indicators
+        cross = gram[:, :, span] @ scores
+        total = cross[:, span] @ scores
+    else:
+        cross, total = visit.chains.cross(response), np.vecdot(response, response)
+    if basis is None:
+        cross = cross.take(step.terms, axis=1)
+        square = gram.take(step.terms, axis=1).take(step.terms, axis=2)
+    else:
+        cross, square = apply(basis, cross), basis @ gram @ basis.mT
     # The prior weighs in at the last sweep's residual variance, so it never blunts a tight fit.
     precision = Cholesky(square + visit.memory.get("variance", 1.0) * visit.prior())
     estimate, deviation = (
@@ -43,6 +53,9 @@ def draw_linear(visit: Visit) -> LinearDraw:
     residual = np.maximum(residual, 1e-15 * len(step.rows))[:, None]
     visit.memory["variance"] = np.maximum(residual / df, 1e-10 * len(step.rows))[:, None]
     sigma = np.sqrt(residual / visit.random.chi_square(df))
+    if basis is not None:
+        drawn = combine(estimate + sigma * deviation, basis)
+        return LinearDraw(combine(estimate, basis), drawn, sigma)
     both = np.zeros((2, *gram.shape[:2]))
     both[:, :, step.terms] = estimate, estimate + sigma * deviation
     return LinearDraw(both[0], both[1], sigma)
@@ -55,13 +68,12 @@ def draw_near_mode(visit: Visit, model: Model, prior: Array, start: Array) -> Ar
     draws are kept, always has its own.
     """
     rows, memory, chains = len(visit.step.rows), visit.memory, visit.chains
-    x, codes = visit.x_single(), visit.codes()
     only_sweep = "mode" not in memory and not chains.sweeps_left
 
     def climb(sets: slice, start: Array, information: Cholesky | None) -> Optimum:
         return maximise(
             # The ridge outweighs single-precision rounding, and nothing else.
-            with_prior(model(x[sets], codes[sets]), prior + 1e-6 * rows * np.eye(len(prior))),
+            with_prior(model(sets), prior + 1e-6 * rows * np.eye(len(prior))),
             start,
             # A small part of the sampling variance, before a last step that removes most of it.
             tolerance=0.2 + 0.005 * len(prior),
@@ -90,8 +102,18 @@ def draw_near_mode(visit: Visit, model: Model, prior: Array, start: Array) -> Ar
 
 def draw_levels(visit: Visit, probabilities: Array) -> Array:
     """One value per row from probabilities (chains, levels, rows)."""
-    uniform = visit.random.uniform(probabilities.shape[-1])[:, None]
-    return visit.step.support[(probabilities[:, :-1].cumsum(axis=1) < uniform).sum(axis=1)]
+    support = visit.step.support
+    if visit.likelihood:
+        with np.errstate(divide="ignore"):
+            prior = np.log(probabilities.clip(0))
+        probabilities = exponentiated(prior + visit.likelihood(support[None, :, None]))
+    return support[visit.lot(probabilities)]
+
+
+def of_codes(visit: Visit, model: Callable[[Array, Array], Likelihood]) -> Model:
+    """From a likelihood of the predictors and the column's codes."""
+    x, codes = visit.x_single(), visit.codes()
+    return lambda sets: model(x[sets], codes[sets])
 
 
 def level_counts(visit: Visit) -> Array:

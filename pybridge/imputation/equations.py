@@ -1,0 +1,177 @@
+"""From a specification to the regressions of a sweep, and the design that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pybridge.data.table import Table
+from pybridge.errors import DataError, listed
+from pybridge.imputation.bounds import Bounds
+from pybridge.imputation.compatible import OutcomeModel
+from pybridge.imputation.layout import Layout
+from pybridge.imputation.pilot import Pilot, Shape
+from pybridge.imputation.plan import COMPATIBLE_DETAIL, ColumnPlan
+from pybridge.imputation.predictors import Chooser
+from pybridge.imputation.scale import scale_of_censored
+from pybridge.imputation.specification import Specification
+from pybridge.imputation.visit import Step, Visit
+from pybridge.numerics.linalg import Array
+
+
+@dataclass(frozen=True)
+class _Equation:
+    name: str
+    fitted: Array
+    predictors: list[str]
+    left_out: dict[str, str]
+    shape: Shape
+
+
+class Equations:
+    """In `direct` every column is regressed on the others. `steps` are compatible where they can be."""
+
+    def __init__(
+        self,
+        spec: Specification,
+        table: Table,
+        targets: Sequence[str],
+        bounds: Mapping[str, Bounds],
+        group: str,
+    ) -> None:
+        self.spec, self.table, self.targets = spec, table, list(targets)
+        self.bounds, self.group = bounds, group
+        formula = spec.substantive.formula if spec.substantive else None
+        self.layout = Layout(table, spec.names, formula)
+        pilot = Pilot(self.layout)
+        chooser = Chooser(spec, pilot)
+        equations = [self._equation(name, chooser, pilot) for name in targets]
+        bent = (name for one in equations for name in (*one.shape.curved, *one.shape.logged))
+        if curves := {name: pilot.curves[name] for name in bent}:
+            self.layout = Layout(table, spec.names, formula, curves)
+        self.plans = [self._plan(equation) for equation in equations]
+        self.direct: list[Step] = []
+        self.steps: list[Step] = []
+        for equation in equations:
+            step = self._direct(equation)
+            parts = self._split_for_twins(step, equation, chooser)
+            self.direct += parts
+            compatible = spec.is_compatible(equation.name) and step.method is not _only_value
+            self.steps += [self._compatible(step, equation)] if compatible else parts
+        self.outcome = self._outcome_model()
+
+    def _equation(self, name: str, chooser: Chooser, pilot: Pilot) -> _Equation:
+        spec, column = self.spec, self.table[name]
+        fitted = ~column.missing & self._applicable(name)
+        bounds, method = self.bounds.get(name, Bounds()), spec.methods[name]
+        usable = fitted if bounds.censored else fitted & bounds.hold(column.values)
+        if usable.sum() < 2:
+            raise DataError(
+                f"'{name}' has too few usable observed values{self.group} to impute from."
+            )
+        predictors, left_out = chooser.choose(name, fitted)
+        shape = Shape()
+        if method == "lrd":
+            terms = self.layout.terms(predictors, nonlinear=name == spec.outcome)
+            plain = spec.analysed if name == spec.outcome else []
+            shape = pilot.shape(name, fitted, terms, predictors, plain)
+        elif method == "tobit":
+            seen, ends = column.values[fitted], bounds.take(column.holes)
+            each = np.ones(len(column.holes))
+            below, above = each * ends.high < np.median(seen), each * ends.low > np.median(seen)
+            positive = (each * ends.high > 0).all()
+            shape = Shape(scale_of_censored(seen, below.sum(), above.sum()) if positive else None)
+            fitted = self._applicable(name)
+        return _Equation(name, fitted, predictors, left_out, shape)
+
+    def _direct(self, equation: _Equation) -> Step:
+        name, column = equation.name, self.table[equation.name]
+        step = Step(
+            column,
+            self.spec.method_of(name),
+            self._terms(equation, equation.predictors),
+            equation.fitted,
+            bounds=self.bounds.get(name, Bounds()),
+            scale=equation.shape.scale,
+        )
+        if column.kind != "continuous" and len(step.support) == 1:
+            return replace(step, method=_only_value)
+        return step
+
+    def _terms(self, equation: _Equation, predictors: Sequence[str]) -> Array:
+        nonlinear = equation.name == self.spec.outcome
+        _, curved, logged = equation.shape
+        return self.layout.terms(predictors, curved=curved, logged=logged, nonlinear=nonlinear)
+
+    def _compatible(self, step: Step, equation: _Equation) -> Step:
+        """The covariate's own model, which has the formula's terms that do not involve it."""
+        spec, layout, name = self.spec, self.layout, equation.name
+        assert spec.substantive is not None
+        outcomes = {*spec.substantive.stand_ins, *spec.substantive.formula.outcomes}
+        # A column computed from covariates would hold this one where it is.
+        following = {
+            d.target.name
+            for d in spec.passive
+            if any(part.name in spec.substantive.formula.columns for part in d.parts)
+        }
+        predictors = [other for other in equation.predictors if other not in outcomes | following]
+        extra = np.arange(layout.width)[layout.extra]
+        for other in (name, *equation.left_out):
+            extra = np.setdiff1d(extra, layout.extra_with(other))
+        terms = np.append(self._terms(equation, predictors), extra)
+        return replace(step, terms=terms, fitted=self._applicable(name), compatible=True)
+
+    def _outcome_model(self) -> OutcomeModel | None:
+        model, layout = self.spec.substantive, self.layout
+        used = [step.terms for step in self.steps if step.compatible]
+        if not model or not used:
+            return None
+        own = layout.terms(model.covariates, curved=layout.curves, nonlinear=True)
+        auxiliary = np.setdiff1d(np.concatenate(used), own)
+        return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary)
+
+    def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:
+        """Where a later twin is missing too, draw both as a block: this one without it."""
+        name, holes, predictors = equation.name, step.column.holes, equation.predictors
+        later = self.targets[self.targets.index(name) + 1 :]
+        twins = [t for t in chooser.twins(name) if t in later and t in predictors] if later else []
+        if not twins or name in self.spec.conditions or name == self.spec.outcome:
+            return [step]
+        together = np.logical_and.reduce([self.table[twin].missing[holes] for twin in twins])
+        without = self._terms(equation, [other for other in predictors if other not in twins])
+        parts = [(together, without), (~together, step.terms)]
+        return [
+            replace(step, wanted=np.flatnonzero(rows), terms=terms)
+            for rows, terms in parts
+            if rows.any()
+        ]
+
+    def _applicable(self, name: str) -> Array:
+        condition = self.spec.conditions.get(name)
+        return condition.known_to_hold(self.table) if condition else np.ones(self.table.rows, bool)
+
+    def _plan(self, equation: _Equation) -> ColumnPlan:
+        spec, name, details = self.spec, equation.name, []
+        scale, curved, logged = equation.shape
+        if scale:
+            details.append("on a log scale" if scale.sign > 0 else "on a reflected log scale")
+        if logged:
+            details.append(f"with {listed(logged, quote='')} logged")
+        if curved:
+            details.append(f"curved in {listed(curved, quote='')}")
+        if name in spec.bounds:
+            details.append(spec.bounds[name].label)
+        if name in spec.conditions:
+            details.append(f"only where {spec.conditions[name].test.label}")
+        if spec.is_compatible(name):
+            details.append(COMPATIBLE_DETAIL)
+        method = spec.methods[name]
+        label = method if isinstance(method, str) else getattr(method, "__name__", "custom")
+        predictors = tuple(equation.predictors)
+        return ColumnPlan(name, label, predictors, equation.left_out, ", ".join(details))
+
+
+def _only_value(visit: Visit) -> Array:
+    return np.full(visit.at_wanted.shape[::2], visit.step.support[0])

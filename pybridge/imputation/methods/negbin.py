@@ -1,0 +1,67 @@
+"""Negative binomial regression, for the outcome of a model of counts."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from pybridge.imputation.methods.posterior import draw_near_mode
+from pybridge.imputation.visit import Visit
+from pybridge.numerics.linalg import Array, apply, combine, gram
+from pybridge.numerics.newton import Point
+
+_REACH = 1.0  # of the log mean beyond the largest fitted one, after which the mean grows linearly
+
+
+def negbin(visit: Visit) -> Array:
+    """Poisson draws, each with a gamma multiplier if the counts vary more than that allows."""
+    slopes, dispersion = draw_counts(visit)
+    top = combine(slopes, visit.x_single()).take(visit.step.rows, axis=1).max(axis=1, keepdims=True)
+    eta = combine(slopes, visit.x_missing)
+    inside = np.minimum(eta, top + _REACH)
+    means = np.repeat((np.exp(inside) * (1 + eta - inside))[:, None], visit.draws, axis=1)
+    counts = [
+        random.poisson(mean * random.gamma(1 / alpha, alpha, mean.shape))
+        for random, mean, (alpha,) in zip(visit.random.generators, means, dispersion, strict=True)
+    ]
+    return visit.choose(np.array(counts, float))
+
+
+def draw_counts(visit: Visit) -> tuple[Array, Array]:
+    """Drawn coefficients, and the α (chains, 1) of the variance μ + αμ², found by moments."""
+    memory, fitted = visit.memory, visit.step.fitted
+    y = np.zeros((visit.chains.count, len(fitted)))
+    y[:, fitted] = visit.values()
+    start = np.zeros(len(visit.step.terms))
+    start[0] = np.log(y[0, fitted].mean() + 1e-3)
+    for _ in range(1 if "dispersion" in memory else 2):
+        alpha = memory.get("dispersion", np.full((len(y), 1), 0.1))
+        x = visit.x_single().astype(float)
+
+        def model(sets: slice, x: Array = x, alpha: Array = alpha) -> partial[Point]:
+            return partial(_point, x[sets], y[sets], alpha[sets], fitted)
+
+        slopes = draw_near_mode(visit, model, visit.prior(), start)
+        mean = np.exp(combine(memory["mode"], x).clip(max=200))
+        weight = fitted / (1 + alpha * mean) ** 2
+        excess = (y - mean) ** 2 * fitted.sum() / max(1, fitted.sum() - len(start)) - mean
+        estimate = np.vecdot(weight, excess) / np.vecdot(weight, mean**2)
+        memory["dispersion"] = estimate.clip(1e-6, 100)[:, None]
+    return slopes, memory["dispersion"]
+
+
+def log_likelihood(y: Array, eta: Array, alpha: Array) -> Array:
+    """Up to a constant, at a given dispersion."""
+    return y * eta - (y + 1 / alpha) * np.log1p(alpha * np.exp(eta))
+
+
+def _point(x: Array, y: Array, alpha: Array, fitted: Array, theta: Array) -> Point:
+    eta = combine(theta, x) * fitted
+    mean = np.exp(eta)
+    damping = fitted / (1 + alpha * mean)
+    return Point(
+        log_likelihood(y, eta, alpha) @ fitted,
+        apply(x, (y - mean) * damping),
+        lambda sets: gram(x[sets], (mean * (1 + alpha * y) * damping**2)[sets]),
+    )

@@ -1,0 +1,120 @@
+"""The scale on which a numeric column is modelled, and the curve by which it predicts another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.numerics.linalg import Array
+
+# How far an origin lies outside the data, in units of that end's distance from their mean.
+_BELOW = (0.03, 0.1, 0.3, 1.0, 3.0)
+_ABOVE = (0.1, 0.3, 1.0, 3.0)
+_SKEWED = 0.8
+
+
+@dataclass(frozen=True)
+class LogScale:
+    """The logarithm of the distance from an origin, below the data or above them.
+
+    That holds for the distances observed, `near` to `far`. Nearer, the scale is a straight line.
+    Further, values grow as the logarithm of a prediction, not as its exponential: two columns
+    that are imputed from each other could otherwise run off together.
+    """
+
+    origin: float
+    sign: int
+    near: float = 1e-300
+    far: float = 1e300
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @staticmethod
+    def candidates(y: Array) -> list[LogScale]:
+        """From zero if the values are positive, and from origins that move with the values."""
+        low, mean, high = y.min(), y.mean(), y.max()
+        below = [0.0] * bool(low > 0) + [low - share * (mean - low) for share in _BELOW]
+        above = [high + share * (high - mean) for share in _ABOVE]
+        return [
+            *(LogScale(origin, 1, low - origin, high - origin) for origin in below),
+            *(LogScale(origin, -1, origin - high, origin - low) for origin in above),
+        ]
+
+    def standardised_on(self, y: Array) -> LogScale:
+        scaled = self.forward(y)
+        return replace(self, centre=scaled.mean(), spread=scaled.std() or 1.0)
+
+    def forward(self, values: Array) -> Array:
+        distance = self.sign * (values - self.origin)
+        inside = distance.clip(self.near, self.far)
+        with np.errstate(over="ignore"):
+            beyond = distance / inside - 1
+        log = np.log(inside) + np.where(beyond > 0, np.expm1(beyond.clip(0, 50)), beyond)
+        return (self.sign * log - self.centre) / self.spread
+
+    def back(self, scaled: Array) -> Array:
+        log = self.sign * (self.centre + self.spread * scaled)
+        inside = log.clip(np.log(self.near), np.log(self.far))
+        beyond = log - inside
+        further = beyond > 0
+        beyond[further] = np.log1p(beyond[further])
+        return self.origin + self.sign * np.exp(inside) * (1 + beyond)
+
+
+def scale_of_censored(y: Array, below: int, above: int) -> LogScale | None:
+    """The logarithm if it straightens the normal quantile plot, with the censored values ranked."""
+    if y.min() <= 0 or y.min() == y.max():
+        return None
+    quantiles = ndtri((below + np.arange(len(y)) + 0.5) / (below + len(y) + above))
+    own, logged = np.corrcoef([quantiles, np.sort(y), np.log(np.sort(y))])[0, 1:]
+    return LogScale(0.0, 1).standardised_on(y) if logged > own else None
+
+
+def curve_of(values: Array) -> Curve | None:
+    """A logarithm for a column skewed to the right, a spline for others, none for few values."""
+    seen = np.sort(values[~np.isnan(values)])
+    if np.count_nonzero(np.diff(seen)) < 3:
+        return None
+    low, middle, high = (float(seen[len(seen) * share // 100]) for share in (5, 50, 95))
+    z = (seen - seen.mean()) / seen.std()
+    if np.mean(z * z * z) > _SKEWED:
+        origin = seen[0] - 0.1 * (seen.mean() - seen[0])
+        curve = Curve((max(origin, 0.0) if seen[0] > 0 else origin, seen[0]))
+    elif low < middle < high:
+        curve = Curve((low, middle, high))
+    else:
+        return None
+    term = curve(seen)
+    return replace(curve, centre=term.mean(), spread=term.std())
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One standardised term, which goes beside the column itself."""
+
+    knots: tuple[float, ...]
+    """The origin and the least value of a logarithm, or the three of a restricted cubic spline."""
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @property
+    def is_logarithm(self) -> bool:
+        return len(self.knots) == 2
+
+    def __call__(self, values: Array) -> Array:
+        term = (_logarithm if self.is_logarithm else _spline)(values, *self.knots)
+        return (term - self.centre) / self.spread
+
+
+def _logarithm(values: Array, origin: float, least: float) -> Array:
+    return np.log(np.maximum(values, least) - origin)
+
+
+def _spline(values: Array, low: float, middle: float, high: float) -> Array:
+    z, knot = (values - low) / (high - low), (middle - low) / (high - low)
+    inside = z.clip(0, 1)
+    past = np.maximum(inside - knot, 0)
+    cubic = inside * inside * inside - past * past * past / (1 - knot)
+    return cubic + 3 * knot * np.maximum(z - 1, 0)
