@@ -57,6 +57,7 @@ def run_chains(
     work: list[Batch],
     m: int,
     iterations: int | None,
+    slow: bool,
     workers: Workers,
     progress: Progress,
 ) -> tuple[dict[str, Array], int]:
@@ -83,6 +84,6 @@ def run_chains(
             latest = [mean + _origin(spec.table, name), np.sqrt(np.maximum(square - mean**2, 0))]
             traces[name] = np.concatenate([traces[name], latest], axis=2)
         done += sweeps
-        if iterations is None and not unmixed(traces):
+        if iterations is None and not unmixed(traces, slow):
             break
     return traces, done

@@ -66,6 +66,14 @@ class Bounds:
         low, high = (e[rows] if isinstance(e, np.ndarray) else e for e in (self.low, self.high))
         return replace(self, low=low, high=high)
 
+    def except_in(self, rows: Array) -> Bounds:
+        """Where nothing was measured, nothing was censored. A number is still a limit."""
+        low, high = (
+            np.where(rows, open_, end) if self.censored and np.ndim(end) else end
+            for end, open_ in ((self.low, -np.inf), (self.high, np.inf))
+        )
+        return replace(self, low=low, high=high)
+
     def hold(self, values: Array) -> Array:
         return (self.low <= values) & (values <= self.high)
 

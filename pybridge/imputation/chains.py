@@ -25,6 +25,12 @@ class Streams:
     def uniform(self, size: int) -> Array:
         return self._fill(np.random.Generator.random, size)
 
+    def coarse(self, size: int) -> Array:
+        """Uniform on 65,536 points: four times as quick, and enough to choose among donors."""
+        words = [generator.bit_generator.random_raw(size // 4 + 1) for generator in self.generators]
+        points = np.array(words).view(np.uint16)[:, :size].astype(np.float32)
+        return (points + 0.5) * 2.0**-16
+
     def normal(self, size: int) -> Array:
         return self._fill(np.random.Generator.standard_normal, size)
 

@@ -55,7 +55,7 @@ class Imputations(Result):
 
     @cached_property
     def unmixed(self) -> list[Notice]:
-        return unmixed_notices(self.traces)
+        return unmixed_notices(self.traces, self.plan.learns_from_imputed)
 
     @cached_property
     def empty(self) -> Array:
@@ -169,7 +169,9 @@ class Imputations(Result):
 
         def worst_r_hat(name: str) -> float:
             traces = (self.traces[s.column] for s in parts(name) if s.column in self.traces)
-            return np.fmax.reduce([np.nan, *map(r_hat, traces)])
+            return np.fmax.reduce(
+                [np.nan, *(r_hat(trace, self.plan.learns_from_imputed) for trace in traces)]
+            )
 
         methods = {name: step.method for name in self.cells for step in parts(name)}
         rows = [

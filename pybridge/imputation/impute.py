@@ -153,12 +153,14 @@ def impute_table(
         for draws in batches(m, min(25, _BATCH_CELLS // (sampler.layout.width * len(rows))))
         if sampler.targets
     ]
-    traces, sweeps = run_chains(spec, work, m, iterations, workers, progress)
+    plan = _plan(spec, [sampler for _, sampler in groups])
+    slow = plan.learns_from_imputed
+    traces, sweeps = run_chains(spec, work, m, iterations, slow, workers, progress)
     random = np.random.default_rng(seed)
     cells = gather(table, spec, work, m, random)
     fill_empty_rows(table, cells, empty, random)
-    plan = _plan(spec, [sampler for _, sampler in groups])
-    notices = [*spec.notices, *_plan_notices(plan), *_mixing_notices(traces, sweeps, iterations)]
+    notices = [*spec.notices, *_plan_notices(plan)]
+    notices += unmixed_notices(traces, slow) or _extension_notices(sweeps, iterations)
     if empty.any():
         fact = (
             f"{counted(int(empty.sum()), 'row')} with no observed value got a copy of another "
@@ -248,9 +250,7 @@ def _plan_notices(plan: Plan) -> list[Notice]:
     ] * bool(crowded)
 
 
-def _mixing_notices(traces: dict[str, Array], sweeps: int, asked: int | None) -> list[Notice]:
-    if slow := unmixed_notices(traces):
-        return slow
+def _extension_notices(sweeps: int, asked: int | None) -> list[Notice]:
     if asked is None and sweeps > ROUND:
         return [
             Notice(f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.")

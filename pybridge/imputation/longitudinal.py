@@ -85,7 +85,10 @@ def impute_by_subject(
     ruled = {label for label, name in owners.items() if name in rules.gated}
     ruled |= {column.name for column in chain(*states.values())}
     shown = [label for label in wide.names if wide[label].modelled or label not in ruled]
-    bounds = {name: Bounds.parse(long, name, pair) for name, pair in wishes.bounds.items()}
+    bounds = {
+        name: Bounds.parse(long, name, pair).except_in(panel.added)
+        for name, pair in wishes.bounds.items()
+    }
     visit_of = {label: j for labels in spread.values() for j, label in labels.items()}
     protected = [label for label in shown if owners.get(label) in analysed]
     imputed = run(

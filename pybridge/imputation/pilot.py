@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.imputation.layout import Layout
-from pybridge.imputation.scale import Curve, LogScale, curve_of
+from pybridge.imputation.scale import Curve, LogScale
 from pybridge.numerics.linalg import Array
 
 _ROWS = 2500  # evenly spaced: what these do not show is too slight to matter
@@ -61,7 +61,7 @@ class Pilot:
     @cached_property
     def curves(self) -> dict[str, Curve]:
         numbers = (c for c in self.layout.columns.values() if c.kind == "continuous")
-        found = {column.name: curve_of(column.values[self.rows]) for column in numbers}
+        found = {column.name: Curve.of(column.values[self.rows]) for column in numbers}
         return {name: curve for name, curve in found.items() if curve}
 
     def useful(

@@ -50,6 +50,11 @@ class Plan:
     model: str | None = None
     """The kind of analysis model that the imputations allow for: linear, logistic, count or Cox."""
 
+    @property
+    def learns_from_imputed(self) -> bool:
+        """Whether some column's model is fitted to its own imputations too."""
+        return any(s.method == "tobit" or COMPATIBLE_DETAIL in s.detail for s in self.steps)
+
     def steps_of(self, name: str) -> list[ColumnPlan]:
         """In long data, a column has a step for each visit."""
         prefix = (f"{name} at ",) if self.subject else ()

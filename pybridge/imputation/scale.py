@@ -72,49 +72,36 @@ def scale_of_censored(y: Array, below: int, above: int) -> LogScale | None:
     return LogScale(0.0, 1).standardised_on(y) if logged > own else None
 
 
-def curve_of(values: Array) -> Curve | None:
-    """A logarithm for a column skewed to the right, a spline for others, none for few values."""
-    seen = np.sort(values[~np.isnan(values)])
-    if np.count_nonzero(np.diff(seen)) < 3:
-        return None
-    low, middle, high = (float(seen[len(seen) * share // 100]) for share in (5, 50, 95))
-    z = (seen - seen.mean()) / seen.std()
-    if np.mean(z * z * z) > _SKEWED:
-        origin = seen[0] - 0.1 * (seen.mean() - seen[0])
-        curve = Curve((max(origin, 0.0) if seen[0] > 0 else origin, seen[0]))
-    elif low < middle < high:
-        curve = Curve((low, middle, high))
-    else:
-        return None
-    term = curve(seen)
-    return replace(curve, centre=term.mean(), spread=term.std())
-
-
 @dataclass(frozen=True)
 class Curve:
-    """One standardised term, which goes beside the column itself."""
+    """A term to go beside a column: its logarithm if it is skewed to the right, else its square.
 
-    knots: tuple[float, ...]
-    """The origin and the least value of a logarithm, or the three of a restricted cubic spline."""
+    It is standardised. Beyond the values observed it is constant, unless it levels off anyway.
+    """
+
+    is_logarithm: bool
+    origin: float
+    ends: tuple[float, float]
     centre: float = 0.0
     spread: float = 1.0
 
-    @property
-    def is_logarithm(self) -> bool:
-        return len(self.knots) == 2
+    @staticmethod
+    def of(values: Array) -> Curve | None:
+        seen = np.sort(values[~np.isnan(values)])
+        if np.count_nonzero(np.diff(seen)) < 3:
+            return None
+        low, mean = seen[0], seen.mean()
+        z = (seen - mean) / seen.std()
+        if np.mean(z * z * z) > _SKEWED:
+            origin = low - 0.1 * (mean - low)
+            curve = Curve(True, max(origin, 0.0) if low > 0 else origin, (low, np.inf))
+        else:
+            curve = Curve(False, mean, (low, seen[-1]))
+        term = curve(seen)
+        return replace(curve, centre=term.mean(), spread=term.std())
 
     def __call__(self, values: Array) -> Array:
-        term = (_logarithm if self.is_logarithm else _spline)(values, *self.knots)
-        return (term - self.centre) / self.spread
-
-
-def _logarithm(values: Array, origin: float, least: float) -> Array:
-    return np.log(np.maximum(values, least) - origin)
-
-
-def _spline(values: Array, low: float, middle: float, high: float) -> Array:
-    z, knot = (values - low) / (high - low), (middle - low) / (high - low)
-    inside = z.clip(0, 1)
-    past = np.maximum(inside - knot, 0)
-    cubic = inside * inside * inside - past * past * past / (1 - knot)
-    return cubic + 3 * knot * np.maximum(z - 1, 0)
+        distance = values.clip(*self.ends) - self.origin
+        return (
+            (np.log(distance) if self.is_logarithm else distance**2) - self.centre
+        ) / self.spread

@@ -194,7 +194,7 @@ class Visit:
     def uniform(self) -> Array:
         """(chains, draws, missing rows)."""
         size = self.draws * len(self.step.wanted_rows)
-        return self.random.uniform(size).reshape(self.chains.count, self.draws, -1)
+        return self.random.coarse(size).reshape(self.chains.count, self.draws, -1)
 
     def choose(self, drawn: Array) -> Array:
         """One of each hole's draws that lies within its bounds, in proportion to the likelihood.

@@ -9,6 +9,7 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import COMPUTED, ColumnPlan
+from pybridge.imputation.substantive import is_whole
 from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.latent import latent_margins
 from pybridge.mnar.tipping import Scale
@@ -28,7 +29,9 @@ class Shift:
         self.column, self.cells = column, cells
         self.scale = Scale("the missing values of {column} are {size} than under MAR", False)
         outcome = column.name in regression.formula.outcomes
-        self.whole = outcome and regression.family == "negative_binomial"
+        # Whole numbers sit on a responder's threshold, and cross it only by a whole step.
+        stepped = outcome and regression.formula.response[0].has_steps and is_whole(column)
+        self.whole = stepped or (outcome and regression.family == "negative_binomial")
         self.limits = -np.inf, np.inf
         bounded = outcome and regression.bounds_outcome
         as_it_stands = not regression.formula.pair and regression.formula.response[0].is_column

@@ -6,18 +6,15 @@ import numpy as np
 
 from pybridge.numerics.linalg import Array
 
-_BINS_PER_CLASS = 16
+_BINS_PER_CLASS = 2  # at least
 
 
 def pick(values: Array, positions: Array) -> Array:
     """From values (chains or 1, n), those at each chain's own positions (chains, ...)."""
-    return values.take(
-        positions + _starts(values, positions.ndim) if len(values) > 1 else positions
-    )
-
-
-def _starts(values: Array, dimensions: int) -> Array:
-    return (np.arange(len(values)) * values.shape[1]).reshape(-1, *[1] * (dimensions - 1))
+    if len(values) == 1:
+        return values.take(positions)
+    starts = np.arange(0, values.size, values.shape[1])
+    return values.take(positions + starts.reshape(-1, *[1] * (positions.ndim - 1)))
 
 
 class Classes:
@@ -28,18 +25,16 @@ class Classes:
     """
 
     def __init__(self, predicted: Array, count: int) -> None:
-        chains, n = predicted.shape
+        n = predicted.shape[1]
         sample = np.sort(predicted[:, :: 1 + n // 32], axis=1)
         trim = sample.shape[1] // 8
         low, high = sample[:, trim, None], sample[:, -1 - trim, None]
         self._centre = (low + high) / 2
         self._reach = (high - low) / 2 + 0.01 * (sample[:, -1:] - sample[:, :1]) + 1e-6
-        self._bins = min(_BINS_PER_CLASS * count, 2**16 - 1)
+        self._bins = 256 if _BINS_PER_CLASS * count <= 256 else 4096
         bins = self._bin(predicted)
         self.order = np.argsort(bins, axis=1, kind="stable")
-        flat = bins + self._bins * np.arange(chains)[:, None] if chains > 1 else bins
-        sizes = np.bincount(flat.ravel(), minlength=chains * self._bins)
-        self._sizes = sizes.reshape(chains, -1)
+        self._sizes = np.array([np.bincount(own, minlength=self._bins) for own in bins])
         self._before = self._sizes.cumsum(axis=1) - self._sizes
         edges = np.arange(count + 1) * n // count
         self.starts, self.sizes = edges[:-1], np.diff(edges)
@@ -50,7 +45,7 @@ class Classes:
         gap /= np.abs(gap) + self._reach
         gap += 1
         gap *= (self._bins - 1) / 2
-        return gap.astype(np.uint16)
+        return gap.astype(np.min_scalar_type(self._bins - 1))
 
     def of(self, wanted: Array, uniform: Array) -> Array:
         """The class of each recipient, from its prediction (chains, recipients)."""
@@ -67,14 +62,3 @@ class Classes:
         start, size = self.starts.take(classes)[:, None], self.sizes.take(classes)[:, None]
         slot = start + (uniform * (size - 1)).astype(np.intp)
         return pick(self.order, start + (pick(resampling, slot) * size).astype(np.intp))
-
-    def moments(self, values: Array, used: Array) -> tuple[Array, Array]:
-        """For each donor, the mean and variance of the values `used` in its class."""
-        weight = pick(used, self.order)
-        ordered = pick(values, self.order) * weight
-        count = np.maximum(np.add.reduceat(weight, self.starts, axis=1, dtype=float), 1)
-        mean = np.add.reduceat(ordered, self.starts, axis=1) / count
-        variance = np.add.reduceat(ordered**2, self.starts, axis=1) / count - mean**2
-        own = np.empty_like(self.order)
-        own.ravel()[self.order + _starts(own, 2)] = np.arange(len(self.sizes)).repeat(self.sizes)
-        return pick(mean, own), pick(np.maximum(variance, 0), own)

@@ -10,9 +10,7 @@ from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
 
 _SMALLEST_CLASS = 4
-_NOISE = 0.15  # the share of a class's variance that smoothing makes normal
-_WIDE = 2 / 3
-_NARROW = 1.0
+_CLASS_POWER, _COMPATIBLE_CLASS_POWER = 0.5, 0.8  # of the number of donors
 
 
 def lrd(visit: Visit) -> Array:
@@ -25,29 +23,15 @@ def lrd(visit: Visit) -> Array:
     predicted = visit.chains.predict(draw_linear(visit, visit.response()).drawn)
     fitted, wanted = predicted.take(step.rows, axis=1), predicted.take(step.wanted_rows, axis=1)
     known, scaled = visit.known
-    residual, n = scaled - fitted, len(step.rows)
-    size = n**_WIDE if visit.likelihood else _NARROW * np.sqrt(n)
-    classes = Classes(fitted, max(1, int(n / max(size, _SMALLEST_CLASS))))
-    if visit.likelihood:
-        residual = _smoothed(visit, classes, residual)
-    own = classes.of(wanted, random.uniform(wanted.shape[1]))
-    donors = classes.donors(own, random.uniform(n), visit.uniform())
-    values = visit.from_scale(wanted[:, None] + pick(residual, donors))
+    # An outcome can call for a value in the tail of its covariate, which a small class lacks.
+    n, power = len(step.rows), _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
+    classes = Classes(fitted, max(1, int(n / max(n**power, _SMALLEST_CLASS))))
+    own = classes.of(wanted, random.coarse(wanted.shape[1]))
+    donors = classes.donors(own, random.coarse(n), visit.uniform())
+    residual = scaled.astype(np.float32) - fitted
+    values = visit.from_scale((wanted[:, None] + pick(residual, donors)).astype(float))
     values = possible.nearest(values, visit.uniform() if possible.is_rounded else 0.0)
     if possible.spikes.size:
         given = pick(known, donors)
         values = np.where(possible.is_spike(given), given, values)
     return visit.choose(values)
-
-
-def _smoothed(visit: Visit, classes: Classes, residual: Array) -> Array:
-    """With normal noise that keeps each class's mean and variance.
-
-    An outcome can call for a value in the tail of its covariate, further out than any donor.
-    """
-    possible = visit.step.possible
-    if possible.only is not None:
-        return residual
-    mean, variance = classes.moments(residual, ~possible.is_spike(visit.known[0]))
-    noise = np.sqrt(_NOISE * variance) * visit.random.normal(residual.shape[1])
-    return mean + np.sqrt(1 - _NOISE) * (residual - mean) + noise

@@ -11,6 +11,7 @@ from pybridge.imputation.visit import Visit
 from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point
 
+_CLEAR = 2.0  # standard errors by which the dispersion must exceed a Poisson model's
 _REACH = 1.0  # of the log mean beyond the largest fitted one, after which the mean grows linearly
 
 
@@ -36,7 +37,7 @@ def draw_counts(visit: Visit) -> tuple[Array, Array]:
     start = np.zeros(len(visit.step.terms))
     start[0] = np.log(y[0, fitted].mean() + 1e-3)
     for _ in range(1 if "dispersion" in memory else 2):
-        alpha = memory.get("dispersion", np.full((len(y), 1), 0.1))
+        alpha = memory.get("dispersion", np.full((len(y), 1), 1e-6))
         x = visit.x_single().astype(float)
 
         def model(sets: slice, x: Array = x, alpha: Array = alpha) -> partial[Point]:
@@ -46,8 +47,10 @@ def draw_counts(visit: Visit) -> tuple[Array, Array]:
         mean = np.exp(combine(memory["mode"], x).clip(max=200))
         weight = fitted / (1 + alpha * mean) ** 2
         excess = (y - mean) ** 2 * fitted.sum() / max(1, fitted.sum() - len(start)) - mean
-        estimate = np.vecdot(weight, excess) / np.vecdot(weight, mean**2)
-        memory["dispersion"] = estimate.clip(1e-6, 100)[:, None]
+        information = np.vecdot(weight, mean**2)
+        estimate = np.vecdot(weight, excess) / information
+        clear = estimate > _CLEAR * np.sqrt(2 / information)
+        memory["dispersion"] = (estimate * clear).clip(1e-6, 100)[:, None]
     return slopes, memory["dispersion"]
 
 

@@ -18,13 +18,13 @@ def norm(visit: Visit) -> Array:
     """The prediction under drawn coefficients plus normal noise, truncated to the bounds."""
     draw, step = draw_linear(visit, visit.response()), visit.step
     mean, sigma = combine(draw.drawn, visit.at_wanted)[:, None], draw.sigma[..., None]
+    shape = len(mean), visit.draws, mean.shape[-1]
     if not step.bounds.given:
-        noise = visit.random.normal(visit.draws * mean.shape[-1]).reshape(
-            len(mean), visit.draws, -1
-        )
+        noise = visit.random.normal(np.prod(shape[1:])).reshape(shape)
         return visit.choose(visit.from_scale(mean + sigma * noise))
     low, high = ((visit.to_scale(np.atleast_1d(end)) - mean) / sigma for end in visit.bounds)
-    noise = _truncated_normal(low, high, visit.uniform())
+    uniform = visit.random.uniform(np.prod(shape[1:])).reshape(shape)
+    noise = _truncated_normal(low, high, uniform)
     return visit.choose(visit.from_scale(mean + sigma * noise).clip(*visit.bounds))
 
 
