@@ -43,92 +43,92 @@ def normal_predictor(rng, n=500):
     z = rng.normal(size=n)
     x = 0.5 * z + 0.87 * rng.normal(size=n)
     y = x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.4, 1.5, "y ~ x + z", "x")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.4, 1.5, "y ~ x + z", "x")
 
 
 def normal_outcome(rng, n=500):
     x, z = rng.normal(size=(2, n))
     y = x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "y", x, 0.4, 1.5, "y ~ x + z", "x")
+    return study(rng, {"y": y, "x": x, "z": z}, "y", x, 0.4, 1.5, "y ~ x + z", "x")
 
 
 def weight_on_baseline_weight(rng, n=500):
     x, z = rng.normal(80, 15, n), rng.normal(size=n)
     y = x + 1.4 * rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "y", x, 0.35, 0.5, "y ~ x + z", "x")
+    return study(rng, {"y": y, "x": x, "z": z}, "y", x, 0.35, 0.5, "y ~ x + z", "x")
 
 
 def fifty_patients(rng, n=50):
     x, z = rng.normal(size=(2, n))
     y = x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "y", x, 0.3, 1, "y ~ x + z", "x", truth=1.0)
+    return study(rng, {"y": y, "x": x, "z": z}, "y", x, 0.3, 1, "y ~ x + z", "x", truth=1.0)
 
 
 def skewed_predictor(rng, n=500):
     z = rng.normal(size=n)
     x = np.exp(0.4 * z + 0.6 * rng.normal(size=n))
     y = 0.5 * x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x")
 
 
 def logged_predictor(rng, n=500):
     z = rng.normal(size=n)
     x = np.exp(1 + 0.3 * z + 1.1 * rng.normal(size=n))
     y = 120 + 4 * np.log(x) + 3 * z + 8 * rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", z, 0.4, 0.5, "y ~ log(x) + z", "log(x)")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", z, 0.4, 0.5, "y ~ log(x) + z", "log(x)")
 
 
 def skewed_predictor_logistic(rng, n=500):
     z = rng.normal(size=n)
     x = np.exp(0.4 * z + 0.8 * rng.normal(size=n))
     y = rng.random(n) < expit(-1.5 + 0.6 * x + 0.5 * z)
-    return study(rng, dict(y=y, x=x, z=z), "x", z + y, 0.35, 1, "y ~ x + z", "x", "binomial")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", z + y, 0.35, 1, "y ~ x + z", "x", "binomial")
 
 
 def mean_of_skewed(rng, n=500):
     x, z = rng.normal(size=(2, n))
     y = np.exp(0.6 * z + 0.5 * rng.normal(size=n))
-    return study(rng, dict(y=y, x=x, z=z), "y", z, 0.35, 1, "y ~ 1", "(Intercept)")
+    return study(rng, {"y": y, "x": x, "z": z}, "y", z, 0.35, 1, "y ~ 1", "(Intercept)")
 
 
 def half_zeros(rng, n=500):
     z = rng.normal(size=n)
     x = (rng.random(n) < expit(0.5 * z)) * np.exp(1.5 + 0.3 * z + 0.8 * rng.normal(size=n))
     y = 120 + 4 * np.log1p(x) + 3 * z + 6 * rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 0.7, "y ~ log1p(x) + z", "log1p(x)")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 0.7, "y ~ log1p(x) + z", "log1p(x)")
 
 
 def count_outcome(rng, n=500):
     x, z = rng.normal(size=(2, n))
     y = rng.poisson(np.exp(0.3 + 0.5 * x + 0.3 * z))
-    return study(rng, dict(y=y, x=x, z=z), "y", x, 0.35, 1, "y ~ x + z", "x", "poisson")
+    return study(rng, {"y": y, "x": x, "z": z}, "y", x, 0.35, 1, "y ~ x + z", "x", "poisson")
 
 
 def likert_predictor(rng, n=500):
     z = rng.normal(size=n)
     x = 1 + np.digitize(0.6 * z + 0.8 * rng.normal(size=n), [-1.2, -0.4, 0.4, 1.2])
     y = 0.5 * x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x")
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x")
 
 
 def score_with_ceiling(rng, n=500):
     x, z = rng.normal(size=(2, n))
     y = np.minimum(30, np.round(27 + 2 * x + z + 2 * rng.normal(size=n)))
-    return study(rng, dict(y=y, x=x, z=z), "y", -x, 0.35, 1, "y ~ 1", "(Intercept)")
+    return study(rng, {"y": y, "x": x, "z": z}, "y", -x, 0.35, 1, "y ~ 1", "(Intercept)")
 
 
 def rare_exposure(rng, n=500):
     z = rng.normal(size=n)
     x = rng.random(n) < expit(-3.2 + 0.5 * z)
     y = x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.3, 1, "y ~ x + z", "x", truth=1.0)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.3, 1, "y ~ x + z", "x", truth=1.0)
 
 
 def cox_strong_predictor(rng, n=500):
     z = rng.normal(size=n)
     x = 0.5 * z + 0.87 * rng.normal(size=n)
     death, censoring = rng.exponential(size=n) / np.exp(x + z), rng.exponential(2, n)
-    columns = dict(t=np.minimum(death, censoring), d=death < censoring, x=x, z=z)
+    columns = {"t": np.minimum(death, censoring), "d": death < censoring, "x": x, "z": z}
     return study(rng, columns, "x", z, 0.4, 1, "Surv(t, d) ~ x + z", "x", truth=1.0)
 
 
@@ -137,7 +137,7 @@ def fifty_auxiliaries(rng, n=200):
     z = extra[:, 0]
     x = 0.5 * z + rng.normal(size=n)
     y = 0.6 * x + 0.5 * z + rng.normal(size=n)
-    columns = dict(y=y, x=x, z=z) | {f"a{j}": extra[:, j] for j in range(1, 50)}
+    columns = {"y": y, "x": x, "z": z} | {f"a{j}": extra[:, j] for j in range(1, 50)}
     return study(rng, columns, "x", y, 0.35, 1, "y ~ x + z", "x", truth=0.6)
 
 
@@ -147,7 +147,7 @@ def several_incomplete(rng, n=500):
     b = rng.random(n) < expit(0.5 * z + 0.4 * x - 0.5)
     k = rng.poisson(np.exp(0.5 + 0.3 * z))
     y = 0.6 * x + 0.5 * b + 0.2 * k + 0.5 * z + rng.normal(size=n)
-    columns = dict(y=y, x=x, b=b, k=k, z=z)
+    columns = {"y": y, "x": x, "b": b, "k": k, "z": z}
     return study(rng, columns, "x b k", y, 0.25, 1, "y ~ x + b + k + z", "x", truth=0.6)
 
 
@@ -157,7 +157,7 @@ def several_incomplete_cox(rng, n=500):
     b = rng.random(n) < expit(0.5 * z + 0.5 * x - 0.5)
     death = rng.weibull(1.5, n) * np.exp(-(0.8 * x + 0.7 * b + 0.5 * z - 1) / 1.5)
     censoring = rng.uniform(0, 3, n)
-    columns = dict(t=np.minimum(death, censoring), d=death < censoring, x=x, b=b, z=z)
+    columns = {"t": np.minimum(death, censoring), "d": death < censoring, "x": x, "b": b, "z": z}
     return study(rng, columns, "x b", z, 0.3, 1, "Surv(t, d) ~ x + b + z", "x", truth=0.8)
 
 
@@ -167,21 +167,23 @@ def useful_auxiliary(rng, n=500):
     x = 0.5 * z + 0.87 * rng.normal(size=n)
     y = rng.random(n) < expit(-0.5 + x + 0.5 * z)
     a = x + 0.7 * y + 0.6 * rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z, a=a), "x", a, 0.4, 1, "y ~ x + z", "x", truth=1.0)
+    return study(rng, {"y": y, "x": x, "z": z, "a": a}, "x", a, 0.4, 1, "y ~ x + z", "x", truth=1.0)
 
 
 def curved_covariates(rng, n=500):
     z = rng.normal(size=n)
     x = 0.6 * z**2 + 0.3 * z + 0.7 * rng.normal(size=n)
     y = 0.7 * x + 0.5 * z + rng.normal(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x", truth=0.7)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=0.7)
 
 
 def ordinal_by_level(rng, n=500):
     z = rng.normal(size=n)
     codes = np.digitize(0.7 * z + rng.logistic(size=n), [-0.7, 0.7])
     y = 0.4 * codes + 0.5 * z + rng.normal(size=n)
-    case = study(rng, dict(y=y, x=codes, z=z), "x", y, 0.3, 0.7, "y ~ x + z", "x[1]", truth=0.4)
+    case = study(
+        rng, {"y": y, "x": codes, "z": z}, "x", y, 0.3, 0.7, "y ~ x + z", "x[1]", truth=0.4
+    )
     ordered = {"x": pd.CategoricalDtype([0.0, 1.0, 2.0], ordered=True)}
     return case._replace(observed=case.observed.astype(ordered))
 
@@ -190,28 +192,28 @@ def interaction(rng, n=500):
     z = rng.normal(size=n)
     x = 0.5 * z + rng.normal(size=n)
     y = rng.random(n) < expit(0.5 * z + 0.5 * x + 0.7 * x * z)
-    return study(rng, dict(y=y, x=x, z=z), "x", y + z, 0.3, 0.7, "y ~ x * z", "x:z", truth=0.7)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y + z, 0.3, 0.7, "y ~ x * z", "x:z", truth=0.7)
 
 
 def predictor_of_counts(rng, n=500):
     z = rng.normal(size=n)
     x = rng.uniform(-1.5, 1.5, n) + 0.3 * z
     y = rng.poisson(np.exp(0.3 + 0.6 * x + 0.3 * z))
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x", "poisson", 0.6)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", "poisson", 0.6)
 
 
 def heavy_tailed_errors(rng, n=500):
     z = rng.normal(size=n)
     x = 0.5 * z + rng.gamma(4, 0.5, n)
     y = x + 0.5 * z + rng.standard_t(3, n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
 
 
 def skewed_errors(rng, n=500):
     z = rng.normal(size=n)
     x = 0.5 * z + 0.87 * rng.normal(size=n)
     y = x + 0.5 * z + 1.2 * rng.exponential(size=n)
-    return study(rng, dict(y=y, x=x, z=z), "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
 
 
 def _trial(rng, n, score):
@@ -223,7 +225,7 @@ def _trial(rng, n, score):
         leaving = rng.random(n) < expit(-1.8 + 0.8 * _normal_score(scores[:, visit - 1], score))
         gone[:, visit] = gone[:, visit - 1] | leaving
     complete = pd.DataFrame(
-        dict(id=np.arange(n).repeat(4), visit=np.tile(np.arange(4), n), arm=arm.repeat(4))
+        {"id": np.arange(n).repeat(4), "visit": np.tile(np.arange(4), n), "arm": arm.repeat(4)}
     ).assign(y=scores.ravel())
     observed = complete.assign(y=complete.y.mask(gone.ravel()))
     return Study(complete, observed, "y ~ arm * factor(visit)", "factor(visit)[3]", kind="long")
@@ -248,8 +250,8 @@ def whole_analysis(rng, n=500):
     x = np.exp(0.3 * z + 0.6 * rng.normal(size=n))
     w = 0.4 * z + rng.normal(size=n)
     y = 0.6 * x + 0.5 * z + 0.4 * w + rng.normal(size=n)
-    columns = dict(y=y, x=x, z=z, w=w) | {f"c{j}": column for j, column in enumerate(noise)}
-    analysis = dict(truth=0.6, kind="analyze")
+    columns = {"y": y, "x": x, "z": z, "w": w} | {f"c{j}": column for j, column in enumerate(noise)}
+    analysis = {"truth": 0.6, "kind": "analyze"}
     return study(rng, columns, "x w", y, 0.25, 1, "y ~ x + z + w", "x", **analysis)
 
 
@@ -258,8 +260,10 @@ def few_missing_analysis(rng, n=1500):
     z, noise = rng.normal(size=(2, n))
     x = 0.3 * z + rng.normal(size=n)
     y = 0.6 * x + 0.5 * z + rng.normal(size=n)
-    analysis = dict(truth=0.6, kind="analyze")
-    return study(rng, dict(y=y, x=x, z=z, c=noise), "x", y, 0.04, 2, "y ~ x + z", "x", **analysis)
+    analysis = {"truth": 0.6, "kind": "analyze"}
+    return study(
+        rng, {"y": y, "x": x, "z": z, "c": noise}, "x", y, 0.04, 2, "y ~ x + z", "x", **analysis
+    )
 
 
 DESIGNS = {

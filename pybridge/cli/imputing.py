@@ -33,7 +33,8 @@ from pybridge.files import TABLE_ENDINGS
 @shared.pairs_option(
     "--method",
     "[COLUMN=]NAME",
-    "lrd, pmm, norm, negbin, tobit, logreg, polyreg, polr, cart, mvn, or your own as module:function.",
+    "lrd, pmm, norm, negbin, tobit, logreg, polyreg, polr, cart, mvn, or your own as "
+    "module:function.",
 )
 @shared.pairs_option(
     "--predictors", "auto|COLUMN=A,B", "Choose by correlation, or list a column's predictors."

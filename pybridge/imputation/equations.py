@@ -31,7 +31,7 @@ class _Equation:
 
 
 class Equations:
-    """In `direct` every column is regressed on the others. `steps` are compatible where they can be."""
+    """`steps` are compatible where they can be; `direct` ones regress each column on the rest."""
 
     def __init__(
         self,

@@ -106,8 +106,10 @@ class Pilot:
         skewed = [o for o in curved if self.curves[o].is_logarithm and o not in plain]
         scales = [None, *LogScale.candidates(column.values[fitted])]
         rising = [scale for scale in scales if scale and scale.sign > 0 and skewed]
-        trials = [([s for s in scales if s not in rising], []), (rising, skewed)]
-        found = [self._best(y, rows, terms, curved, *trial) for trial in trials if trial[0]]
+        rest = [scale for scale in scales if scale not in rising]
+        found = [self._best(y, rows, terms, curved, rest, [])]
+        if rising:
+            found.append(self._best(y, rows, terms, curved, rising, skewed))
         shape = max(found, key=lambda pair: pair[0])[1]
         return shape._replace(scale=shape.scale and shape.scale.standardised_on(y))
 

@@ -150,7 +150,9 @@ class Specification:
         """
         covariates = self.substantive.covariates if self.substantive else []
         leads = [c.test.columns for c in self.conditions.values() if c.column in covariates]
-        leads += [[p.name for p in d.parts] for d in self.passive if d.target.name in covariates]
+        leads += [
+            tuple(p.name for p in d.parts) for d in self.passive if d.target.name in covariates
+        ]
         free = not any(name in columns for columns in leads)
         return name in covariates and free and self.methods[name] in COMPATIBLE
 
