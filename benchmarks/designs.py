@@ -25,7 +25,7 @@ class Study(NamedTuple):
 
 
 def lost(rng, driver, rate, strength):
-    """`rate` of the rows, with a log odds ratio of `strength` per SD of the driver's normal score."""
+    """`rate` of the rows; the log odds rise by `strength` per SD of the driver's normal score."""
     score = strength * ndtri((rankdata(driver) - 0.5) / len(driver))
     intercept = brentq(lambda a: expit(a + score).mean() - rate, -20, 20)
     return rng.random(len(score)) < expit(intercept + score)
@@ -245,7 +245,7 @@ def bounded_repeated(rng, n=300):
 
 
 def whole_analysis(rng, n=500):
-    """`analyze`, with its own choice of a headline. Three candidates are noise; the rest are kept."""
+    """`analyze` chooses its own headline. Three candidates are noise; the rest are kept."""
     z, *noise = rng.normal(size=(4, n))
     x = np.exp(0.3 * z + 0.6 * rng.normal(size=n))
     w = 0.4 * z + rng.normal(size=n)

@@ -47,6 +47,12 @@ class Bounds:
                 f"The lower bound of '{name}' is above the upper one, first in data row "
                 f"{crossed.argmax() + 1}."
             )
+        least, most, reach = column.support[0], column.support[-1], np.nanstd(column.values)
+        if np.min(low) > most + reach or np.max(high) < least - reach:
+            raise DataError(
+                f"No observed value of '{name}' lies within the bounds {first} and {second}, or "
+                "near them. Check their unit."
+            )
         # Rows that have no limit say nothing of what the limits are for.
         limited = ~column.missing
         for end in (low, high):
@@ -77,9 +83,9 @@ class Bounds:
     def hold(self, values: Array) -> Array:
         return (self.low <= values) & (values <= self.high)
 
-    def notices(self, name: str, values: Array) -> list[Notice]:
+    def notices(self, name: str, values: Array, censored: bool) -> list[Notice]:
         outside = int((~self.hold(values) & ~np.isnan(values)).sum())
-        if self.censored:
+        if censored and self.censored:
             fact = (
                 f"Most observed values of '{name}' lie outside its bounds, so its missing values "
                 "were taken to be censored, as by a detection limit."

@@ -66,7 +66,7 @@ class Equations:
         spec, column = self.spec, self.table[name]
         fitted = ~column.missing & self._applicable(name)
         bounds, method = self.bounds.get(name, Bounds()), spec.methods[name]
-        usable = fitted if bounds.censored else fitted & bounds.hold(column.values)
+        usable = fitted if method == "tobit" else fitted & bounds.hold(column.values)
         if usable.sum() < 2:
             raise DataError(
                 f"'{name}' has too few usable observed values{self.group} to impute from."

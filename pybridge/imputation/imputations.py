@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -221,7 +222,14 @@ def filled(series: pd.Series, column: Column, cells: Array) -> pd.Series:
 
 def _as_cells(series: pd.Series, column: Column, values: Array) -> pd.Series:
     if not column.levels:
-        return pd.Series(values, index=series.index)
+        numbers = pd.Series(values, index=series.index)
+        if isinstance(series.array, pd.arrays.NumpyExtensionArray):
+            return numbers
+        with suppress(TypeError, ValueError):  # A nullable dtype refuses what it cannot hold.
+            kept = numbers.astype(series.dtype)
+            if pd.api.types.is_numeric_dtype(kept) and kept.astype(float).equals(numbers):
+                return kept
+        return numbers
     codes = np.nan_to_num(values, nan=-1).astype(np.intp)
     factor = pd.Categorical.from_codes(codes, column.spellings, column.kind == "ordinal")
     return pd.Series(factor, index=series.index)

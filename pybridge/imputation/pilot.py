@@ -10,6 +10,7 @@ import numpy as np
 
 from pybridge.imputation.layout import Layout
 from pybridge.imputation.scale import Curve, LogScale
+from pybridge.imputation.support import Support
 from pybridge.numerics.linalg import Array
 
 _ROWS = 2500  # evenly spaced: what these do not show is too slight to matter
@@ -99,6 +100,9 @@ class Pilot:
         """
         column = self.layout.columns[name]
         rows = self._with_closest_predictor(name, fitted, terms)
+        # A pile at a floor would pass for skewness.
+        free = rows & ~Support.of(column.values[fitted]).is_spike(column.values[self.rows])
+        rows = free if free.sum() - len(terms) >= _SPARE_ROWS else rows
         y = column.values[self.rows[rows]]
         if len(y) - len(terms) < _SPARE_ROWS or not np.ptp(y):
             return Shape()

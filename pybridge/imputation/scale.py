@@ -12,6 +12,7 @@ from pybridge.numerics.linalg import Array
 # How far an origin lies outside the data, in units of that end's distance from their mean.
 _BELOW = (0.03, 0.1, 0.3, 1.0, 3.0)
 _ABOVE = (0.1, 0.3, 1.0, 3.0)
+_FAR = 2.0  # times the furthest observed distance: how far a log scale holds
 _SKEWED = 0.8
 
 
@@ -38,8 +39,8 @@ class LogScale:
         below = [0.0] * bool(low > 0) + [low - share * (mean - low) for share in _BELOW]
         above = [high + share * (high - mean) for share in _ABOVE]
         return [
-            *(LogScale(origin, 1, low - origin, high - origin) for origin in below),
-            *(LogScale(origin, -1, origin - high, origin - low) for origin in above),
+            *(LogScale(origin, 1, low - origin, _FAR * (high - origin)) for origin in below),
+            *(LogScale(origin, -1, origin - high, _FAR * (origin - low)) for origin in above),
         ]
 
     def standardised_on(self, y: Array) -> LogScale:

@@ -108,7 +108,8 @@ class Specification:
             if name in wishes.derived:
                 raise DataError(f"'{name}' is derived; give bounds to its parts.")
             if name not in self.conditions:
-                self.notices += self.bounds[name].notices(name, self.table[name].values)
+                censored = self.methods.get(name) == "tobit"
+                self.notices += self.bounds[name].notices(name, self.table[name].values, censored)
 
     def _respect_formula(self) -> None:
         self.substantive: Substantive | None = None
@@ -202,9 +203,9 @@ class Specification:
             raise DataError(
                 f"mvn cannot keep bounds, conditions or nonlinear terms; use norm for '{name}'."
             )
-        if bounds.censored and method != "tobit":
+        if method != "tobit" and bounds.censored and not bounds.hold(column.values).any():
             raise DataError(
-                f"Most observed values of '{name}' lie outside its bounds, so {method} has nothing "
+                f"No observed value of '{name}' lies within the bounds, so {method} has nothing "
                 "to learn from. If its missing values are censored, use tobit."
             )
         if bounds.by_row and method in ("pmm", "cart"):

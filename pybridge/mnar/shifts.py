@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from pybridge.data.columns import Column
@@ -18,6 +20,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
 from pybridge.screens.attendance import columns_in
 
+_GOLDEN = (5**0.5 - 1) / 2
 _NOT_NEGATIVE = ("poisson", "quasipoisson", "negative_binomial", "gamma", "inverse_gaussian")
 
 
@@ -29,9 +32,9 @@ class Shift:
         self.column, self.cells = column, cells
         self.scale = Scale("the missing values of {column} are {size} than under MAR", False)
         outcome = column.name in regression.formula.outcomes
-        # Whole numbers sit on a responder's threshold, and cross it only by a whole step.
-        stepped = outcome and regression.formula.response[0].has_steps and is_whole(column)
-        self.whole = stepped or (outcome and regression.family == "negative_binomial")
+        self.whole = outcome and regression.family == "negative_binomial"
+        steps = (e for e in regression.formula.expressions if e.has_steps)
+        self.dithered = any(column.name in e.columns for e in steps) and is_whole(column)
         self.limits = -np.inf, np.inf
         bounded = outcome and regression.bounds_outcome
         as_it_stands = not regression.formula.pair and regression.formula.response[0].is_column
@@ -49,7 +52,17 @@ class Shift:
 
     def __call__(self, delta: Array) -> Array:
         """`delta` has one value for each hole."""
-        return np.where(delta == 0, self.cells, (self.cells + delta).clip(*self.limits))
+        moves = np.floor(delta + self._dither) if self.dithered else delta
+        return np.where(delta == 0, self.cells, (self.cells + moves).clip(*self.limits))
+
+    @cached_property
+    def _dither(self) -> Array:
+        """Evenly spread over 0 to 1, so that a fraction of a step moves that share of the values.
+
+        Whole numbers sit on a threshold, and the least shift would otherwise move them all across.
+        """
+        draws = np.arange(1, len(self.cells) + 1)[:, None] / len(self.cells)
+        return (_GOLDEN * (self.column.holes + 1) + draws) % 1
 
 
 class LogOddsShift:

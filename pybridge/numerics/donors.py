@@ -7,6 +7,7 @@ import numpy as np
 from pybridge.numerics.linalg import Array
 
 _BINS_PER_CLASS = 2  # at least
+_SMALLEST = 7  # donors in a class
 
 
 def pick(values: Array, positions: Array) -> Array:
@@ -18,14 +19,15 @@ def pick(values: Array, positions: Array) -> Array:
 
 
 class Classes:
-    """The donors in order of their predictions (chains, n), cut into `count` equal classes.
+    """The donors in order of their predictions (chains, n), in classes of about `size`.
 
-    The order is by narrow bins, which takes one pass. A recipient falls anywhere in its bin, so
-    donors with equal predictions all take their turn.
+    The order is by narrow bins, which takes one pass. A class is made of whole bins, so donors with
+    equal predictions stay together.
     """
 
-    def __init__(self, predicted: Array, count: int) -> None:
-        n = predicted.shape[1]
+    def __init__(self, predicted: Array, size: float) -> None:
+        chains, n = predicted.shape
+        count = max(1, int(n / max(size, _SMALLEST)))
         sample = np.sort(predicted[:, :: 1 + n // 32], axis=1)
         trim = sample.shape[1] // 8
         low, high = sample[:, trim, None], sample[:, -1 - trim, None]
@@ -34,10 +36,16 @@ class Classes:
         self._bins = 256 if _BINS_PER_CLASS * count <= 256 else 4096
         bins = self._bin(predicted)
         self.order = np.argsort(bins, axis=1, kind="stable")
-        self._sizes = np.array([np.bincount(own, minlength=self._bins) for own in bins])
-        self._before = self._sizes.cumsum(axis=1) - self._sizes
-        edges = np.arange(count + 1) * n // count
-        self.starts, self.sizes = edges[:-1], np.diff(edges)
+        filled = np.array([np.bincount(own, minlength=self._bins) for own in bins])
+        middle = filled.cumsum(axis=1) - filled / 2
+        self._classes = np.minimum((middle * (count / n)).astype(np.intp), count - 1)
+        flat = self._classes + count * np.arange(chains)[:, None]
+        sizes = np.bincount(flat.ravel(), filled.ravel(), chains * count).astype(np.intp)
+        sizes = sizes.reshape(chains, count)
+        # A class that is too small borrows from both sides.
+        self._sizes = np.maximum(sizes, min(n, _SMALLEST))
+        starts = sizes.cumsum(axis=1) - (sizes + self._sizes) // 2
+        self._starts = starts.clip(0, n - self._sizes)
 
     def _bin(self, predicted: Array) -> Array:
         """Bins widen away from the centre, so that an outlier cannot tie all the others."""
@@ -47,18 +55,14 @@ class Classes:
         gap *= (self._bins - 1) / 2
         return gap.astype(np.min_scalar_type(self._bins - 1))
 
-    def of(self, wanted: Array, uniform: Array) -> Array:
-        """The class of each recipient, from its prediction (chains, recipients)."""
-        bins, n = self._bin(wanted).astype(np.intp), self.order.shape[1]
-        place = pick(self._before, bins) + uniform * (pick(self._sizes, bins) + 1) - 0.5
-        return (place * (len(self.sizes) / n)).astype(np.intp).clip(0, len(self.sizes) - 1)
-
-    def donors(self, classes: Array, resampling: Array, uniform: Array) -> Array:
-        """Donors (chains, draws, recipients) by the approximate Bayesian bootstrap.
+    def donors(self, wanted: Array, resampling: Array, uniform: Array) -> Array:
+        """Donors (chains, draws, recipients) for the predictions `wanted` (chains, recipients).
 
         Each class is resampled, with the uniforms `resampling` (chains, n), and its recipients draw
-        from that sample. One fewer than the class has gives its mean the right variance.
+        from that sample: the approximate Bayesian bootstrap. A sample of three fewer than the
+        class gives its mean the posterior variance, which allows for the spread being unknown.
         """
-        start, size = self.starts.take(classes)[:, None], self.sizes.take(classes)[:, None]
-        slot = start + (uniform * (size - 1)).astype(np.intp)
+        own = pick(self._classes, self._bin(wanted))
+        start, size = pick(self._starts, own)[:, None], pick(self._sizes, own)[:, None]
+        slot = start + (uniform * np.maximum(size - 3, 1)).astype(np.intp)
         return pick(self.order, start + (pick(resampling, slot) * size).astype(np.intp))

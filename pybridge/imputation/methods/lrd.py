@@ -9,7 +9,6 @@ from pybridge.imputation.visit import Visit
 from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
 
-_SMALLEST_CLASS = 4
 _CLASS_POWER, _COMPATIBLE_CLASS_POWER = 0.5, 0.8  # of the number of donors
 
 
@@ -25,9 +24,7 @@ def lrd(visit: Visit) -> Array:
     known, scaled = visit.known
     # An outcome can call for a value in the tail of its covariate, which a small class lacks.
     n, power = len(step.rows), _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
-    classes = Classes(fitted, max(1, int(n / max(n**power, _SMALLEST_CLASS))))
-    own = classes.of(wanted, random.coarse(wanted.shape[1]))
-    donors = classes.donors(own, random.coarse(n), visit.uniform())
+    donors = Classes(fitted, n**power).donors(wanted, random.coarse(n), visit.uniform())
     residual = scaled.astype(np.float32) - fitted
     values = visit.from_scale((wanted[:, None] + pick(residual, donors)).astype(float))
     values = possible.nearest(values, visit.uniform() if possible.is_rounded else 0.0)
