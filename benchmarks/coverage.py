@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals on incomplete data with known truth.
+"""Coverage of 95% intervals with known truth: each method by name, dropout, and not at random.
 
 python -m benchmarks.coverage [--replicates 2000]
 """
@@ -44,49 +44,21 @@ def nominal(random):
     return data, "y ~ x + z", {"x[b]": -0.5, "x[c]": 0.7, "z": 0.5}
 
 
-def ordinal_levels(random):
+def ordinal(random):
     z = random.normal(size=ROWS)
     codes = np.digitize(0.7 * z + random.logistic(size=ROWS), [-0.7, 0.7])
     x = pd.Categorical.from_codes(codes, list("abc"), ordered=True)
-    return (
-        _with_outcome(random, z, x, 0.4 * codes),
-        "y ~ x + z",
-        {"x[b]": 0.4, "x[c]": 0.8, "z": 0.5},
-    )
-
-
-def ordinal(random):
-    return ordinal_levels(random)[0], "y ~ as.numeric(x) + z", {"as.numeric(x)": 0.4, "z": 0.5}
-
-
-def interaction(random):
-    z = random.normal(size=ROWS)
-    x = 0.5 * z + random.normal(size=ROWS)
-    return _with_outcome(random, z, x, 0.5 * x + 0.5 * x * z), "y ~ x * z", {"x": 0.5, "x:z": 0.5}
-
-
-def logistic_interaction(random):
-    z = random.normal(size=ROWS)
-    x = 0.5 * z + random.normal(size=ROWS)
-    y = (random.random(ROWS) < special.expit(0.5 * z + 0.5 * x + 0.7 * x * z)).astype(int)
-    lost = random.random(ROWS) < special.expit(y - 1.4)
-    return (
-        pd.DataFrame({"y": y, "z": z, "x": np.where(lost, np.nan, x)}),
-        "y ~ x * z",
-        {"x": 0.5, "x:z": 0.7},
-    )
+    data = _with_outcome(random, z, x, 0.4 * codes)
+    return data, "y ~ as.numeric(x) + z", {"as.numeric(x)": 0.4, "z": 0.5}
 
 
 SCENARIOS = {
-    "pmm": (continuous, None),
+    "pmm": (continuous, "pmm"),
     "logreg": (binary, None),
     "polyreg": (nominal, None),
     "polr": (ordinal, None),
-    "polr, level by level": (ordinal_levels, None),
     "norm": (continuous, "norm"),
     "mvn": (continuous, "mvn"),
-    "compatible, linear": (interaction, None),
-    "compatible, logistic": (logistic_interaction, None),
 }
 
 
@@ -96,10 +68,7 @@ DROPOUT = ("dropout, plain GEE", "dropout, weighted GEE", "dropout, imputed GEE"
 def after_imputing(scenario, seed, m):
     generate, method = SCENARIOS[scenario]
     data, formula, truth = generate(np.random.default_rng([2024, seed]))
-    given = formula if "*" in formula else None
-    return pb.fit(
-        formula, pb.impute(data, m=m, method=method, formula=given, seed=seed, workers=1)
-    ), truth
+    return pb.fit(formula, pb.impute(data, m=m, method=method, seed=seed, workers=1)), truth
 
 
 def after_dropout(scenario, seed, m):

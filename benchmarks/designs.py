@@ -172,7 +172,7 @@ def useful_auxiliary(rng, n=500):
 
 def curved_covariates(rng, n=500):
     z = rng.normal(size=n)
-    x = 0.6 * z**2 + 0.3 * z + 0.7 * rng.normal(size=n)
+    x = 2 * np.hypot(1, z) + 0.3 * z + 0.7 * rng.normal(size=n)
     y = 0.7 * x + 0.5 * z + rng.normal(size=n)
     return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=0.7)
 

@@ -140,3 +140,31 @@ time_resamples <- function(path, resamples, m, sweeps) {
     }
   }))
 }
+
+# One term's pooled interval in each replicate, after mice's default imputation. A survival time
+# gives way to its Nelson-Aalen hazard. With one incomplete column, further sweeps change nothing.
+mice_intervals <- function(path, formula, term, family, ordinal, m) {
+  library(survival)
+  stacked <- read.csv(path)
+  formula <- as.formula(formula)
+  set.seed(1)
+  found <- sapply(split(stacked[names(stacked) != "replicate"], stacked$replicate), function(data) {
+    binary <- vapply(data, function(column) anyNA(column) && all(column %in% c(0, 1, NA)), NA)
+    data[binary] <- lapply(data[binary], factor)
+    if (nzchar(ordinal)) data[[ordinal]] <- ordered(data[[ordinal]])
+    if ("t" %in% names(data)) data$hazard <- mice::nelsonaalen(data, "t", "d")
+    predictors <- mice::make.predictorMatrix(data)
+    predictors[, names(data) == "t"] <- 0
+    sweeps <- if (sum(vapply(data, anyNA, NA)) > 1) 5 else 1
+    sets <- mice::complete(mice::mice(data, m, predictorMatrix = predictors, maxit = sweeps, printFlag = FALSE), "all")
+    if (!nzchar(family)) family <- if (all(data$y %in% 0:1)) "binomial" else "gaussian"
+    fits <- lapply(sets, function(set) {
+      if (nzchar(ordinal)) set[[ordinal]] <- factor(set[[ordinal]], ordered = FALSE)
+      if ("t" %in% names(set)) coxph(formula, set) else glm(formula, family, set)
+    })
+    j <- which(startsWith(names(coef(fits[[1]])), term))[1]
+    pooled <- mice::pool.scalar(sapply(fits, function(fit) coef(fit)[j]), sapply(fits, function(fit) vcov(fit)[j, j]), nrow(data), length(coef(fits[[1]])))
+    pooled$qbar + c(0, -1, 1) * qt(0.975, pooled$df) * sqrt(pooled$t)
+  })
+  list(estimate = unname(found[1, ]), low = unname(found[2, ]), high = unname(found[3, ]))
+}

@@ -10,6 +10,7 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal_mixture import NormalMixture
 
 _EM_STEPS, _SPREAD_STEPS = 4, 3
+_CHANCE = 4.0  # χ² on one df
 _SPREAD_REACH = 2.5  # SDs of the prediction, beyond which the spread is constant
 
 
@@ -43,7 +44,11 @@ class ResidualShape:
         u, residual = (eta - centre) / spread, (y - eta).astype(np.float32)
         skewness = (u * u * u).mean(axis=1, keepdims=True)
         square = u * (u - skewness) - 1
-        bend = mean(residual * square) / (mean(square * square) + 0.01)
+        lean = residual * square
+        # The prediction's extremes rest on a few rows, so a bend that chance explains is dropped.
+        chi_square = lean.sum(axis=1) ** 2 / (np.vecdot(lean, lean) + 1e-30)
+        kept = 1 - _CHANCE / np.maximum(chi_square, _CHANCE)[:, None]
+        bend = kept * mean(lean) / (mean(square * square) + 0.01)
         residual -= bend * square
         # Fisher scoring for a Laplace likelihood, which outliers do not sway.
         near, size, fanning = u.clip(-_SPREAD_REACH, _SPREAD_REACH), np.abs(residual), 0 * bend
