@@ -1,4 +1,4 @@
-# R's side of benchmarks/speed.py. Each function returns the seconds that its job took.
+# R's side of the benchmarks. Each time_ function returns the seconds that its job took.
 
 seconds <- function(job, warm = TRUE) {
   if (warm) job()
@@ -157,7 +157,7 @@ mice_intervals <- function(path, formula, term, family, ordinal, m) {
     predictors[, names(data) == "t"] <- 0
     sweeps <- if (sum(vapply(data, anyNA, NA)) > 1) 5 else 1
     sets <- mice::complete(mice::mice(data, m, predictorMatrix = predictors, maxit = sweeps, printFlag = FALSE), "all")
-    if (!nzchar(family)) family <- if (all(data$y %in% 0:1)) "binomial" else "gaussian"
+    if (!nzchar(family)) family <- if (setequal(data[["y"]], 0:1)) "binomial" else "gaussian"
     fits <- lapply(sets, function(set) {
       if (nzchar(ordinal)) set[[ordinal]] <- factor(set[[ordinal]], ordered = FALSE)
       if ("t" %in% names(set)) coxph(formula, set) else glm(formula, family, set)

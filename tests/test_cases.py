@@ -151,9 +151,10 @@ def test_no_missing_data():
     assert np.allclose(pooled[plain.columns[1:]], plain[plain.columns[1:]], rtol=1e-12)
 
 
-def test_tied_donors_are_all_used_whatever_the_row_order():
+@pytest.mark.parametrize("method", ["lrd", "pmm"])
+def test_tied_donors_are_all_used_whatever_the_row_order(method):
     data = case("tied-predictions-sorted-file")
-    imputed = pb.impute(data, m=200, seed=1)
+    imputed = pb.impute(data, m=200, method=method, seed=1)
     holes = data["score"].isna()
     for arm in (0, 1):
         drawn = imputed.cells["score"][:, data.loc[holes, "arm"] == arm]

@@ -45,7 +45,8 @@ def test_matching_finds_the_five_nearest(n):
 def test_matching_picks_evenly_among_them():
     x = np.r_[np.arange(40.0), [20.1] * 500]
     data = pd.DataFrame({"x": x, "y": np.where(np.arange(540) < 40, x + 0.05 * np.cos(x), np.nan)})
-    values, counts = np.unique(pb.impute(data, m=8, seed=1).cells["y"].round(), return_counts=True)
+    drawn = pb.impute(data, m=8, method="pmm", seed=1).cells["y"]
+    values, counts = np.unique(drawn.round(), return_counts=True)
     assert list(values) == [18, 19, 20, 21, 22] and counts / 4000 == approx([0.2] * 5, abs=0.025)
 
 

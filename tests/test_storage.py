@@ -43,6 +43,14 @@ def test_the_stored_example_of_version_1_opens_whole():
     assert loaded.plan.steps[0].method == "pmm" and pb.fit("sbp ~ grade", loaded).n == 60
 
 
+def test_the_stored_example_of_version_2_opens_whole():
+    loaded = pb.load(DATA / "version-2.pbi")
+    expected = pd.read_csv(DATA / "version-2.csv", float_precision="round_trip")
+    assert_frame_equal(loaded.long(), expected, check_dtype=False, check_exact=True)
+    assert (loaded.plan.respected, loaded.plan.model) == (("x:z",), None)
+    assert pb.fit("y ~ x * z", loaded).m == 2
+
+
 def test_other_files_are_refused(tmp_path):
     path = tmp_path / "file.pbi"
     path.write_bytes((DATA / "version-1.pbi").read_bytes()[:2000])
@@ -50,7 +58,7 @@ def test_other_files_are_refused(tmp_path):
         pb.load(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(
-            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 3})
+            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 4})
         )
     with pytest.raises(pb.PybridgeError, match="upgrade"):
         pb.load(path)

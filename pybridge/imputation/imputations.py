@@ -60,10 +60,10 @@ class Imputations(Result):
 
     @cached_property
     def empty(self) -> Array:
-        """Marks the rows in which nothing was observed."""
+        """Marks the rows in which nothing was observed. That a value was censored is something."""
         if self.plan.imported:
             return self.frame.isna().all(axis=1).to_numpy()
-        return self.table.empty_rows(self.plan.columns)
+        return self.table.empty_rows(self.plan.columns) & (not self.plan.censored)
 
     def stack(self, name: str, draws: range) -> Array:
         column = self.table[name]

@@ -142,7 +142,7 @@ def impute_table(
         require_whole(iterations, "iterations", 1)
     spec = Specification(table, wishes)
     _require_room(spec, m, workers.count)
-    empty = table.empty_rows(spec.known)
+    empty = table.empty_rows(spec.known) & (not spec.censored)
     groups = [
         (rows, Sampler(spec, part, rows, label)) for rows, part, label in _groups(spec, ~empty)
     ]

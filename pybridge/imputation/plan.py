@@ -51,9 +51,17 @@ class Plan:
     """The kind of analysis model that the imputations allow for: linear, logistic, count or Cox."""
 
     @property
+    def censored(self) -> bool:
+        return any(step.method == "tobit" for step in self.steps)
+
+    @property
+    def compatible(self) -> bool:
+        return bool(self.model) and any(COMPATIBLE_DETAIL in step.detail for step in self.steps)
+
+    @property
     def learns_from_imputed(self) -> bool:
         """Whether some column's model is fitted to its own imputations too."""
-        return any(s.method == "tobit" or COMPATIBLE_DETAIL in s.detail for s in self.steps)
+        return self.censored or any(COMPATIBLE_DETAIL in step.detail for step in self.steps)
 
     def steps_of(self, name: str) -> list[ColumnPlan]:
         """In long data, a column has a step for each visit."""
@@ -74,6 +82,8 @@ class Plan:
 
     def __repr__(self) -> str:
         lines = [f"Imputed separately within {listed(self.by)}."] if self.by else []
+        if self.compatible:
+            lines.append(f"The analysis model is {self.model}: {self.formula}")
         if self.respected:
             lines.append(f"Allows for {listed(self.respected, quote='')}.")
         for step in self.steps:

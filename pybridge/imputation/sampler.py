@@ -66,7 +66,7 @@ class Sampler:
                     state.drawn[name] = state.cells[name]
         chains = Chains(self.layout, state)
         sweeps = min(_OPENING, len(self.targets)) if self.equations.outcome else 0
-        if "tobit" in self.specification.methods.values():
+        if self.specification.censored:
             sweeps = _OPENING_IF_CENSORED
         for left in range(sweeps, 0, -1):
             chains.sweeps_left = left

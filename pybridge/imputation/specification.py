@@ -143,6 +143,10 @@ class Specification:
         model = self.substantive
         return model.outcome if model and model.model != "Cox" else None
 
+    @property
+    def censored(self) -> bool:
+        return "tobit" in self.methods.values()
+
     def is_compatible(self, name: str) -> bool:
         """Whether the analysis model's likelihood weighs this column's draws.
 

@@ -13,6 +13,7 @@ _FEW, _SOME = 7, 30  # distinct values
 _SPIKE_SHARE, _SPIKE_RATIO = 0.05, 5  # of all values; to the count of either neighbour
 _ROUND_TOPS = (1.0, 100.0)  # of proportions and percentages
 _MAX_DIGITS = 6
+_REACH = 2  # observed ranges: how far beyond them an outlying predictor can take an imputation
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +42,14 @@ class Support:
         spikes[0] |= floor
         spikes[-1] |= ceiling
         digits = _digits(values)
+        least, most, reach = values[0], values[-1], _REACH * np.ptp(values)
         return Support(
-            low=values[0] if floor or values[0] == 0 else -np.inf,
-            high=values[-1] if ceiling or values[-1] == 0 else _round_top(values, counts),
+            low=least if floor or least == 0 else least - reach,
+            high=most if ceiling or most == 0 else min(most + reach, _round_top(values, counts)),
             spikes=values[spikes],
             only=values if closed else None,
-            least_positive=max(values[0], 0),
-            start=values[0],
+            least_positive=max(least, 0),
+            start=least,
             step=_step(values) or (0.0 if digits is None else 10.0**-digits),
             digits=digits,
         )
@@ -91,10 +93,7 @@ class Support:
 def _digits(values: Array) -> int | None:
     """The decimals to which the values were recorded."""
     for digits in range(_MAX_DIGITS + 1):
-        if (
-            round(float(values[-1]), digits) == values[-1]
-            and (values.round(digits) == values).all()
-        ):
+        if (np.abs(values.round(digits) - values) <= 1e-15 * np.abs(values)).all():
             return digits
     return None
 

@@ -8,7 +8,8 @@ from pybridge.data.formula import term_label
 from pybridge.data.skips import skips_among
 from pybridge.errors import ModelError, Notice, listed
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.plan import COMPUTED
+from pybridge.imputation.plan import COMPUTED, Plan
+from pybridge.imputation.substantive import COUNTS
 from pybridge.models.repeated import Repeated
 from pybridge.models.sample import Sample
 
@@ -84,19 +85,12 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             "hazard ratios may be biased towards 1."
         )
         notices.append(Notice(fact, remedy))
-    curved = [label for label in map(term_label, formula.nonlinear) if label in plan.respected]
-    family = sample.regression.family
-    if curved and not plan.subject and family not in ("gaussian", "binomial", "cox"):
-        fact = (
-            f"The imputations respect {listed(curved, quote='')} in a linear model of the outcome. "
-            f"For a {family} model that is an approximation, which may attenuate such terms."
-        )
-        notices.append(Notice(fact))
+    notices += _other_family(sample, plan, filled)
     if missed:
-        possible = not formula.pair and formula.response[0].is_column
+        possible = formula.pair != "cbind" and len(formula.response[-1].columns) == 1
         otherwise = (
-            "Compatible imputation covers linear and logistic models of a plain column; for an "
-            "interaction with a complete factor, impute with by=."
+            "Compatible imputation needs an outcome made of one column; for an interaction with a "
+            "complete factor, impute with by=."
         )
         fact = (
             f"The imputation model lacked {listed(missed, quote='')}, which may therefore be "
@@ -106,3 +100,16 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             remedy = "For long data, only terms of complete baseline columns are respected."
         notices.append(Notice(fact, remedy if possible else otherwise))
     return notices
+
+
+def _other_family(sample: Sample, plan: Plan, filled: list[str]) -> list[Notice]:
+    """Covariates that were made compatible with a linear model, where the analysis is not one."""
+    regression = sample.regression
+    family, covariates = regression.family, set(filled) & set(regression.formula.predictors)
+    if plan.model != "linear" or not covariates or family == "cox" or not regression.bounds_outcome:
+        return []
+    fact = (
+        f"The imputations are compatible with a linear model of the outcome. For a {family} model "
+        "that is an approximation, which may attenuate the imputed columns' coefficients."
+    )
+    return [Notice(fact, f'Impute again with family="{family}" (--family).' * (family in COUNTS))]

@@ -27,6 +27,15 @@ REFERENCES = {
         "Barnard J, Rubin DB. Small-sample degrees of freedom with multiple imputation. "
         "Biometrika 1999;86:948–55."
     ),
+    "bartlett": (
+        "Bartlett JW, Seaman SR, White IR, Carpenter JR. Multiple imputation of covariates by "
+        "fully conditional specification: accommodating the substantive model. Stat Methods Med "
+        "Res 2015;24:462–87."
+    ),
+    "schenker": (
+        "Schenker N, Taylor JMG. Partially parametric techniques for multiple imputation. Comput "
+        "Stat Data Anal 1996;22:425–46."
+    ),
     "firth": "Firth D. Bias reduction of maximum likelihood estimates. Biometrika 1993;80:27–38.",
     "liang": (
         "Liang KY, Zeger SL. Longitudinal data analysis using generalized linear models. "
