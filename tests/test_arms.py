@@ -111,19 +111,22 @@ def test_a_column_is_tested_with_its_curves():
     assert (fit.test("age").k, fit.test("I(age^2)").k) == (2, 1)
 
 
-def test_a_responder_outcome_moves_smoothly_with_delta():
-    """R gives log odds ratios of 0.69, 0.60 and 0.52."""
+@pytest.mark.parametrize("method", ["norm", "lrd"])
+def test_a_responder_outcome_moves_smoothly_with_delta(method):
+    """With norm, R gives log odds ratios of 0.69, 0.60 and 0.52. lrd imputes whole scores."""
     found = pb.sensitivity(
         "I(HAMDTL17 <= BASVAL / 2) ~ BASVAL + THERAPY * VISIT",
         depression(),
         model=pb.GEE("PATIENT", "VISIT"),
         arm="THERAPY",
         delta={"HAMDTL17": {"DRUG": [0, 0.01, 2, 4]}},
+        method=method,
         m=40,
         **QUICK,
     )
     last = -table(found).loc["PLACEBO vs DRUG at VISIT 7", "estimate"].to_numpy()
-    assert last == approx([0.69, 0.69, 0.60, 0.52], abs=0.06)
+    assert method == "lrd" or last == approx([0.69, 0.69, 0.60, 0.52], abs=0.06)
+    assert last[2:] - last[0] == approx([-0.09, -0.17], abs=0.04)
     assert last[1] == approx(last[0], abs=0.01)
 
 

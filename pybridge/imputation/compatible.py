@@ -22,7 +22,7 @@ from pybridge.imputation.layout import Layout
 from pybridge.imputation.methods import METHODS
 from pybridge.imputation.methods.logreg import draw_logistic
 from pybridge.imputation.methods.negbin import draw_counts, log_likelihood
-from pybridge.imputation.methods.posterior import draw_linear, draw_near_mode
+from pybridge.imputation.methods.posterior import draw_linear, draw_near_mode, not_converged
 from pybridge.imputation.substantive import Substantive
 from pybridge.imputation.visit import Step, Visit
 from pybridge.numerics.cox import Cox, tied
@@ -101,15 +101,13 @@ class OutcomeModel:
     def _cox(self, visit: Visit) -> tuple[Array, Density]:
         """Given the coefficients, each event adds an exponential step to the baseline hazard."""
         used, terms = self.step.rows, len(self.step.terms)
-        x, time, event = (
-            visit.x_single().take(used, axis=-1),
-            tied(self.time[used]),
-            self.event[used],
-        )
-        whole = Cox(x, time, event, np.ones(len(used)), None)
+        x, event = visit.x_single().take(used, axis=-1).astype(float), self.event[used]
+        whole = Cox(x, tied(self.time[used]), event, np.ones(len(used)), None)
         slopes = draw_near_mode(visit, whole.of_sets, visit.prior(), np.zeros(terms))
         baseline = np.zeros((visit.chains.count, len(self.time)))
         baseline[:, used] = whole.log_baseline(slopes, visit.random.exponential(event.sum()))
+        if not (baseline < np.inf).all():
+            raise not_converged(visit)
 
         def density(rows: Array, eta: Array) -> Array:
             return self.event[rows] * eta - np.exp(eta + baseline[:, None, rows])

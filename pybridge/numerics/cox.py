@@ -62,7 +62,7 @@ class Cox:
         total = self._risks(theta)[2]
         shift = (combine(theta, self.x) + self.offset).max(axis=-1, keepdims=True)
         found = np.empty((len(theta), len(self.order)))
-        with np.errstate(divide="ignore"):
+        with np.errstate(all="ignore"):
             found[:, self.order] = np.log(self._to_rows(steps / total).clip(0)) - shift
         return found
 

@@ -12,21 +12,20 @@ from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point
 
 _CLEAR = 2.0  # standard errors by which the dispersion must exceed a Poisson model's
-_REACH = 1.0  # of the log mean beyond the largest fitted one, after which the mean grows linearly
+_REACH = 3  # times the largest count observed: an outlying predictor can take a count no further
 
 
 def negbin(visit: Visit) -> Array:
     """Poisson draws, each with a gamma multiplier if the counts vary more than that allows."""
     slopes, dispersion = draw_counts(visit)
-    top = combine(slopes, visit.x_single()).take(visit.step.rows, axis=1).max(axis=1, keepdims=True)
-    eta = combine(slopes, visit.x_missing)
-    inside = np.minimum(eta, top + _REACH)
-    means = np.repeat((np.exp(inside) * (1 + eta - inside))[:, None], visit.draws, axis=1)
+    most = _REACH * max(np.nanmax(visit.y), 1)
+    eta = np.minimum(combine(slopes, visit.x_missing), np.log(most))
+    means = np.repeat(np.exp(eta)[:, None], visit.draws, axis=1)
     counts = [
         random.poisson(mean * random.gamma(1 / alpha, alpha, mean.shape))
         for random, mean, (alpha,) in zip(visit.random.generators, means, dispersion, strict=True)
     ]
-    return visit.choose(np.array(counts, float))
+    return visit.choose(np.minimum(counts, most))
 
 
 def draw_counts(visit: Visit) -> tuple[Array, Array]:

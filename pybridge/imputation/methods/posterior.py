@@ -87,17 +87,23 @@ def draw_near_mode(visit: Visit, model: Model, prior: Array, start: Array) -> Ar
         memory["information"] = first.information.repeated(chains.count)
     fresh = chains.sweeps_left % 5 == 0
     optimum = climb(ALL, memory["mode"], None if fresh else memory.get("information"))
+    if not optimum.converged.all():  # One extreme imputation can put the last mode far off.
+        optimum = climb(ALL, np.tile(start, (chains.count, 1)), None)
     if not optimum.converged.all():
-        raise ModelError(
-            f"The imputation model for '{visit.step.column.name}' did not converge. Give it "
-            "fewer predictors, or look for extreme values among them."
-        )
+        raise not_converged(visit)
     visit.memory["mode"] = optimum.estimate
     if visit.chains.sweeps_left:
         visit.memory["information"] = optimum.information
     else:
         visit.memory.pop("information", None)
     return optimum.estimate + optimum.information.draw(visit.random.normal(len(prior)))
+
+
+def not_converged(visit: Visit) -> ModelError:
+    return ModelError(
+        f"The imputation model for '{visit.step.column.name}' did not converge. Give it "
+        "fewer predictors, or look for extreme values among them."
+    )
 
 
 def draw_levels(visit: Visit, probabilities: Array) -> Array:
