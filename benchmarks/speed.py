@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pybridge as pb
@@ -68,6 +69,25 @@ class Bench:
                 runs = [pb.impute(data, m=M, iterations=2, seed=1, workers=w).cells for w in (1, 2)]
                 assert all(np.array_equal(runs[0][name], runs[1][name]) for name in runs[0])
                 yield f"{job}, two workers", two, "one worker (same result)", one
+
+    def compatible(self):
+        """smcfcs is on CRAN only, so its times are recorded ones, in seconds for one imputation."""
+        random = np.random.default_rng(self.seed)
+        x = random.normal(size=(5000, 7)) + 0.5 * random.normal(size=(5000, 1))
+        x[:, 3] = x[:, 3] > 0
+        eta = 0.4 * x[:, :4].sum(axis=1) + 0.3 * x[:, 0] * x[:, 1]
+        x[:, :4][random.random((5000, 4)) < 0.2] = np.nan
+        data = pd.DataFrame(x).add_prefix("x")
+        death, end = random.exponential(np.exp(-eta)), random.exponential(2, 5000)
+        models = [
+            ("logistic", "y", {"y": 1 * (random.logistic(size=5000) < eta)}, 2.7),
+            ("Cox", "Surv(t, d)", {"t": np.minimum(death, end), "d": 1 * (death < end)}, 9.8),
+        ]
+        for model, outcome, columns, peer in models:
+            options = {"formula": f"{outcome} ~ x0 * x1 + x2 + x3 + x4 + x5 + x6", "workers": 1}
+            run = partial(pb.impute, data.assign(**columns), m=1, iterations=SWEEPS, **options)
+            job = f"Compatible imputation, {model}, 5,000 x 8, m = 1"
+            yield job, timed(run), "smcfcs (as recorded)", peer
 
     def shapes(self):
         kinds = [(2000, 15, "factors"), (5000, 30, "half missing"), (5000, 30, "monotone")]
@@ -292,6 +312,7 @@ class Bench:
 
 GROUPS = (
     "imputation",
+    "compatible",
     "shapes",
     "little",
     "normal",

@@ -49,7 +49,7 @@ _TEMPLATES = {
     "Validation": "validation",
     "ExternalValidation": "validation",
 }
-_PACKAGES = ("numpy", "scipy", "pandas", "statsmodels", "matplotlib")
+_PACKAGES = ("numpy", "scipy", "pandas", "matplotlib")
 
 
 def report(
