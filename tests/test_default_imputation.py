@@ -24,7 +24,7 @@ def one_column(make, n=400, seed=0):
 
 @pytest.mark.parametrize("name", [name for name in DESIGNS if name not in KNOWN_MISSES])
 def test_intervals_cover_the_truth(name):
-    """A quick run of benchmarks/imputation.py. Each limit is three standard errors from the goal."""
+    """A quick run of benchmarks/imputation.py. The limits allow three standard errors."""
     coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(40)])
     assert coverage >= 84 and abs(bias) < 0.25 + 3 / np.sqrt(40)
 
@@ -131,6 +131,43 @@ def test_the_family_reaches_the_imputation():
     assert study.imputations.plan.model == shifted.imputations.plan.model == "count"
     linear = pb.impute(data, formula="y ~ x + z", m=2, **QUICK)
     assert 'family="poisson"' in said(pb.fit("y ~ x + z", linear, family="poisson"))
+
+
+def test_a_method_that_cannot_respect_a_term_says_so():
+    case = DESIGNS["interaction"](np.random.default_rng(0))
+    for method, lacked in (("pmm", True), (None, False)):
+        imputed = pb.impute(case.observed, formula=case.formula, method=method, m=2, **QUICK)
+        assert ("lacked x:z" in said(pb.fit(case.formula, imputed))) == lacked
+
+
+@pytest.mark.parametrize("formula", ["d ~ x + z", "Surv(t, d) ~ x + z"])
+def test_a_group_with_no_events_is_imputed_directly(formula):
+    data = DESIGNS["cox_strong_predictor"](np.random.default_rng(0)).observed
+    data["arm"] = 1 * (data["d"].eq(0) & (data.index % 2 == 0))
+    assert np.isfinite(pb.impute(data, formula=formula, by="arm", m=2, **QUICK).cells["x"]).all()
+
+
+def test_survival_with_no_censoring_is_compatible_too():
+    data = DESIGNS["cox_strong_predictor"](np.random.default_rng(0)).observed.assign(d=1)
+    assert pb.impute(data, formula="Surv(t, d) ~ x + z", m=2, **QUICK).plan.model == "Cox"
+
+
+def test_the_arm_always_predicts_among_many_visits():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(100).repeat(25), "week": np.tile(np.arange(25), 100)})
+    y = random.normal(size=(100, 1)) + random.normal(size=(100, 25))
+    data = data.assign(arm=data["id"] % 2, y=np.where(random.random(2500) < 0.1, np.nan, y.ravel()))
+    imputed = pb.impute(data, id="id", time="week", m=1, iterations=1, **QUICK)
+    assert all("arm" in step.predictors for step in imputed.plan.steps)
+
+
+def test_values_that_do_not_apply_say_nothing_of_censoring():
+    random = np.random.default_rng(0)
+    smoker = random.random(400) < 0.3
+    packs = pd.Series(smoker * random.integers(1, 40, 400)).mask(random.random(400) < 0.2)
+    options = {"applies": {"packs": "smoker == 1"}, "bounds": {"packs": (1, 60)}, "m": 2} | QUICK
+    imputed = pb.impute(pd.DataFrame({"smoker": 1 * smoker, "packs": packs}), **options)
+    assert imputed.plan.steps[0].method == "lrd" and "outside" not in said(imputed)
 
 
 def test_of_many_auxiliaries_the_useful_ones_stay():

@@ -36,8 +36,10 @@ class Bounds:
                 f"The bounds of '{name}' are two numbers or columns, such as (0, None), not "
                 f"{pair!r}."
             )
-        if column.kind != "continuous":
-            raise DataError(f"Bounds are for continuous columns, which '{name}' is not.")
+        if column.kind != "continuous" or column.missing.all():
+            raise DataError(
+                f"Bounds are for continuous columns with observed values, which '{name}' is not."
+            )
         (low, first, below), (high, second, above) = (
             _end(table, name, end, side * np.inf) for end, side in zip(pair, (-1, 1), strict=True)
         )

@@ -51,15 +51,18 @@ class Equations:
         bent = (name for one in equations for name in (*one.shape.curved, *one.shape.logged))
         if curves := {name: pilot.curves[name] for name in bent}:
             self.layout = Layout(table, spec.names, formula, curves)
-        self.plans = [self._plan(equation) for equation in equations]
+        self.plans: list[ColumnPlan] = []
         self.direct: list[Step] = []
         self.steps: list[Step] = []
+        fittable = bool(spec.substantive and spec.substantive.can_be_fitted(table))
         for equation in equations:
             step = self._direct(equation)
             parts = self._split_for_twins(step, equation, chooser)
             self.direct += parts
-            compatible = spec.is_compatible(equation.name) and step.method is not _only_value
-            self.steps += [self._compatible(step, equation)] if compatible else parts
+            compatible = fittable and spec.is_compatible(equation.name)
+            weighed = compatible and step.method is not _only_value
+            self.steps += [self._compatible(step, equation)] if weighed else parts
+            self.plans.append(self._plan(equation, compatible))
         self.outcome = self._outcome_model()
 
     def _equation(self, name: str, chooser: Chooser, pilot: Pilot) -> _Equation:
@@ -152,7 +155,7 @@ class Equations:
         condition = self.spec.conditions.get(name)
         return condition.known_to_hold(self.table) if condition else np.ones(self.table.rows, bool)
 
-    def _plan(self, equation: _Equation) -> ColumnPlan:
+    def _plan(self, equation: _Equation, compatible: bool) -> ColumnPlan:
         spec, name, details = self.spec, equation.name, []
         scale, curved, logged = equation.shape
         if scale:
@@ -165,7 +168,7 @@ class Equations:
             details.append(spec.bounds[name].label)
         if name in spec.conditions:
             details.append(f"only where {spec.conditions[name].test.label}")
-        if spec.is_compatible(name):
+        if compatible:
             details.append(COMPATIBLE_DETAIL)
         method = spec.methods[name]
         label = method if isinstance(method, str) else getattr(method, "__name__", "custom")

@@ -86,11 +86,12 @@ def impute_by_subject(
     ruled |= {column.name for column in chain(*states.values())}
     shown = [label for label in wide.names if wide[label].modelled or label not in ruled]
     bounds = {
-        name: Bounds.parse(long, name, pair).except_in(panel.added)
+        name: Bounds.parse(rules.learnt, name, pair).except_in(panel.added)
         for name, pair in wishes.bounds.items()
     }
     visit_of = {label: j for labels in spread.values() for j, label in labels.items()}
-    protected = [label for label in shown if owners.get(label) in analysed]
+    # With no formula, any baseline column may be the arm.
+    protected = [label for label in shown if owners.get(label) in (analysed or panel.by_subject)]
     imputed = run(
         Table(wide.frame[shown]).with_columns(wide.columns(shown)),
         Wishes(

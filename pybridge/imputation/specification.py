@@ -72,7 +72,8 @@ class Specification:
             raise DataError(f"{listed(dict.fromkeys(clash))} is both excluded and needed.")
         table.take_as_measurements(needed)
         self.bounds = {
-            name: Bounds.parse(table, name, pair) for name, pair in wishes.bounds.items()
+            name: Bounds.parse(self._where_it_applies(table, name), name, pair)
+            for name, pair in wishes.bounds.items()
         }
         # A detection limit that is recorded only where it was reached is no variable to impute.
         limits = {name for b in self.bounds.values() if b.censored for name in b.columns}
@@ -104,12 +105,20 @@ class Specification:
         }
         self._respect_formula()
         self.methods = self._methods()
+        self.respected += self._respected_terms()
         for name in wishes.bounds:
             if name in wishes.derived:
                 raise DataError(f"'{name}' is derived; give bounds to its parts.")
-            if name not in self.conditions:
-                censored = self.methods.get(name) == "tobit"
-                self.notices += self.bounds[name].notices(name, self.table[name].values, censored)
+            values = self._where_it_applies(self.table, name)[name].values
+            censored = self.methods.get(name) == "tobit"
+            self.notices += self.bounds[name].notices(name, values, censored)
+
+    def _where_it_applies(self, table: Table, name: str) -> Table:
+        """With the column blank elsewhere, as its value there need not keep its bounds."""
+        if name not in self.conditions:
+            return table
+        values = np.where(self.conditions[name].known_to_hold(table), table[name].values, np.nan)
+        return table.with_columns([table[name].with_values(values)])
 
     def _respect_formula(self) -> None:
         self.substantive: Substantive | None = None
@@ -131,7 +140,6 @@ class Specification:
             self.respected = (formula.outcome_label,)
         self.substantive = Substantive.of(formula, self.wishes.family, self.table, self.names)
         if self.substantive:
-            self.respected += self.substantive.respected
             outcome = self.table[self.substantive.outcome]
             proportion = self.wishes.family == "binomial" and formula.response[0].is_column
             if proportion and outcome.kind == "continuous":
@@ -161,6 +169,17 @@ class Specification:
         free = not any(name in columns for columns in leads)
         return name in covariates and free and self.methods[name] in COMPATIBLE
 
+    def _respected_terms(self) -> tuple[str, ...]:
+        model = self.substantive
+        if model is None or self.methods.get(model.outcome) == "mvn":
+            return ()
+        direct = {name for name in self.targets if not self.is_compatible(name)}
+        return tuple(
+            label
+            for term, label in model.labels.items()
+            if not any(direct.intersection(variable.columns) for variable in term)
+        )
+
     def _methods(self) -> dict[str, str | Method]:
         wish = self.wishes.method
         given = dict(wish) if isinstance(wish, Mapping) else {}
@@ -184,13 +203,6 @@ class Specification:
                     )
                 method = method if kind in SUITS[method] else usual
                 self._require_suitable(name, method)
-            nonlinear = self.substantive.formula.nonlinear if self.substantive else ()
-            bent = any(name in variable.columns for term in nonlinear for variable in term)
-            if bent and method not in COMPATIBLE:
-                raise DataError(
-                    f"To respect the formula's nonlinear terms, '{name}' needs one of the methods "
-                    f"{listed(COMPATIBLE, quote='', most=len(COMPATIBLE))}."
-                )
             methods[name] = method
         return methods
 
@@ -202,11 +214,8 @@ class Specification:
 
     def _require_suitable(self, name: str, method: str) -> None:
         bounds, column = self.bounds.get(name, Bounds()), self.table[name]
-        bent = self.substantive and self.substantive.formula.nonlinear
-        if method == "mvn" and (bounds.given or name in self.conditions or bent):
-            raise DataError(
-                f"mvn cannot keep bounds, conditions or nonlinear terms; use norm for '{name}'."
-            )
+        if method == "mvn" and (bounds.given or name in self.conditions):
+            raise DataError(f"mvn cannot keep bounds or conditions; use norm for '{name}'.")
         if method != "tobit" and bounds.censored and not bounds.hold(column.values).any():
             raise DataError(
                 f"No observed value of '{name}' lies within the bounds, so {method} has nothing "

@@ -9,7 +9,7 @@ import numpy as np
 
 from pybridge.data.columns import Column
 from pybridge.data.expression import Expression
-from pybridge.data.formula import Formula, term_label
+from pybridge.data.formula import Formula, Term, term_label
 from pybridge.data.outcome import event_indicator
 from pybridge.data.syntax import written
 from pybridge.data.table import Table
@@ -28,7 +28,8 @@ class Substantive:
     """The column whose model this is; for a survival outcome, its status."""
     response: Expression | None
     """The function of that column that a linear model is for, if not the column itself."""
-    respected: tuple[str, ...]
+    labels: dict[Term, str]
+    """The nonlinear terms and the offsets, as the plan names them."""
     event: float | None = None
     """The status that is the event, for a survival outcome."""
 
@@ -45,7 +46,8 @@ class Substantive:
         if formula.pair == "cbind" or len(response.columns) != 1:
             return None
         column = table[response.columns[0]]
-        if column.name not in names or column.name in formula.predictors:
+        known = column.name in names or column.kind == "constant"  # Nobody need be censored.
+        if not known or column.name in formula.predictors:
             return None
         plain = response.is_column or response.has_steps or bool(response.levels)
         event = None
@@ -66,16 +68,24 @@ class Substantive:
             for term in terms
             if all(n in names or not table[n].holes.size for v in term for n in v.columns)
         ]
-        respected = [term_label(term) for term in formula.nonlinear if term in usable]
-        respected += [f"offset({written(offset.tree)})" for offset in formula.offsets]
+        labels = {term: term_label(term) for term in formula.nonlinear}
+        labels |= {(part,): f"offset({written(part.tree)})" for part in formula.offsets}
+        labels = {term: label for term, label in labels.items() if term in usable}
         return Substantive(
             model,
             replace(formula.with_terms(usable), offsets=()),
             column.name,
             None if plain or model != "linear" else response,
-            tuple(respected),
+            labels,
             event,
         )
+
+    def can_be_fitted(self, table: Table) -> bool:
+        """Not so in a group that has no event, or one value of the outcome."""
+        if self.model == "Cox":
+            time, status = (part.values(table.observed) for part in self.formula.response)
+            return bool(((status == self.event) & np.isfinite(time)).any())
+        return len(table[self.outcome].support) > 1
 
     @property
     def covariates(self) -> list[str]:

@@ -96,8 +96,12 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             f"The imputation model lacked {listed(missed, quote='')}, which may therefore be "
             "attenuated."
         )
-        if plan.subject and plan.formula == str(formula):
-            remedy = "For long data, only terms of complete baseline columns are respected."
+        if plan.formula == str(formula):
+            remedy = (
+                "For long data, only terms of complete baseline columns are respected."
+                if plan.subject
+                else "The manual's page on imputation lists what cannot be imputed compatibly."
+            )
         notices.append(Notice(fact, remedy if possible else otherwise))
     return notices
 
