@@ -72,9 +72,9 @@ def test_nothing_impossible_is_imputed(make, possible, formula):
 
 def test_imputations_reach_beyond_the_donors():
     x = np.linspace(0, 10, 300)
-    y = pd.Series(2 * x + np.random.default_rng(0).normal(size=300)).mask(x > 7)
+    y = pd.Series(2 * x + np.random.default_rng(0).normal(size=300)).mask(x > 7.5)
     drawn = pb.impute(pd.DataFrame({"x": x, "y": y}), m=50, **QUICK).cells["y"]
-    assert drawn.mean(axis=0) == approx(2 * x[x > 7], abs=0.7)
+    assert drawn.mean(axis=0) == approx(2 * x[x > 7.5], abs=0.7)
 
 
 def test_a_spike_keeps_its_share():

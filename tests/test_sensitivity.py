@@ -128,7 +128,7 @@ def test_the_usual_grids_are_readable():
 
 def test_counts_are_not_shifted_below_zero():
     result = pb.sensitivity("visits ~ age", cohort(), family="poisson", delta=[-5], m=3, seed=1)
-    assert result.curves[0].shift(np.array([-5.0])).min() == 0 and "held at 0" in said(result)
+    assert result.curves[0].shift(np.array([-5.0])).min() == 0 and "down past 0" in said(result)
 
 
 def test_hers_passes_through_the_full_data_effect_at_the_true_delta():

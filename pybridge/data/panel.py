@@ -152,8 +152,6 @@ class Panel:
     by_visit: frozenset[str]
     """Columns that are constant within a subject, or a visit. They are filled in from there."""
     notices: tuple[Notice, ...]
-    added: Array
-    """Marks the visits that had no row."""
 
     @staticmethod
     def of(
@@ -202,8 +200,7 @@ class Panel:
         )
         notices += (Notice(fact, "", tuple(completed)),) * bool(completed)
         regular = table.rearranged({name: rows.ravel() for name, rows in sources.items()})
-        constant = frozenset(fixed[1]), frozenset(fixed[0])
-        return Panel(regular, id, time, visits, *constant, notices, grid.ravel() < 0)
+        return Panel(regular, id, time, visits, frozenset(fixed[1]), frozenset(fixed[0]), notices)
 
     @property
     def shape(self) -> tuple[int, int]:

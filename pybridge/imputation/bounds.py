@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,14 +75,6 @@ class Bounds:
         low, high = (e[rows] if isinstance(e, np.ndarray) else e for e in (self.low, self.high))
         return replace(self, low=low, high=high)
 
-    def except_in(self, rows: Array) -> Bounds:
-        """Where nothing was measured, nothing was censored. A number is still a limit."""
-        low, high = (
-            np.where(rows, open_, end) if self.censored and np.ndim(end) else end
-            for end, open_ in ((self.low, -np.inf), (self.high, np.inf))
-        )
-        return replace(self, low=low, high=high)
-
     def hold(self, values: Array) -> Array:
         return (self.low <= values) & (values <= self.high)
 
@@ -95,6 +88,12 @@ class Bounds:
             return [Notice(fact, "If the bounds are a plausible range, check their unit.", (name,))]
         fact = f"{outside:,} observed values of '{name}' lie outside its bounds; they were kept."
         return [Notice(fact, "", (name,))] * bool(outside)
+
+
+def detection_limits(table: Table, bounds: Mapping[str, Any]) -> set[str]:
+    """The columns that hold the limits of censored values. A blank in one means no limit."""
+    parsed = (Bounds.parse(table, name, pair) for name, pair in bounds.items())
+    return {name for one in parsed if one.censored for name in one.columns if name in table.names}
 
 
 def _end(table: Table, name: str, end: Any, open_: float) -> tuple[End, str, tuple[str, ...]]:

@@ -11,7 +11,7 @@ tracks the outcome cannot bend the middle factor.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -38,11 +38,17 @@ class OutcomeModel:
     """The analysis model in the terms of a layout. It learns from all rows, imputed ones too."""
 
     def __init__(
-        self, substantive: Substantive, layout: Layout, fitted: Array, auxiliary: Array
+        self,
+        substantive: Substantive,
+        layout: Layout,
+        fitted: Array,
+        auxiliary: Array,
+        curved: Sequence[str],
     ) -> None:
-        """`auxiliary` has the positions of the auxiliaries' terms."""
+        """`auxiliary` has the positions of the auxiliaries' terms. `curved` columns get their curve."""
         self.substantive, self.layout, self.auxiliary = substantive, layout, auxiliary
-        table, terms = layout.table, layout.terms(substantive.as_they_stand, nonlinear=True)
+        table = layout.table
+        terms = layout.terms(substantive.as_they_stand, curved=curved, nonlinear=True)
         self.stand_ins = layout.terms(substantive.stand_ins)[1:]
         self.given = np.concatenate([terms, self.stand_ins])
         if substantive.model == "Cox":
@@ -134,7 +140,7 @@ class Outcome:
     def _likelihood(self, step: Step, at_holes: Array, candidates: Array) -> Array:
         """For values (chains or 1, candidates, holes or 1) of the step's column."""
         layout, name, holes = self.chains.layout, step.column.name, step.column.holes
-        span, extra = layout.spans[name], layout.extra_with(name)
+        span, extra = layout.blocks[name], layout.extra_with(name)
         others = self.slopes.copy()
         others[:, span] = others[:, extra] = 0
         with np.errstate(all="ignore"):

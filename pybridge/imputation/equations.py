@@ -13,9 +13,9 @@ from pybridge.imputation.bounds import Bounds
 from pybridge.imputation.compatible import OutcomeModel
 from pybridge.imputation.layout import Layout
 from pybridge.imputation.pilot import Pilot, Shape
-from pybridge.imputation.plan import COMPATIBLE_DETAIL, ColumnPlan
+from pybridge.imputation.plan import COMPATIBLE_DETAIL, ECHO, ColumnPlan
 from pybridge.imputation.predictors import Chooser
-from pybridge.imputation.scale import scale_of_censored
+from pybridge.imputation.scale import Curve, LogScale, scale_of_censored
 from pybridge.imputation.specification import Specification
 from pybridge.imputation.visit import Step, Visit
 from pybridge.numerics.linalg import Array
@@ -45,11 +45,19 @@ class Equations:
         self.bounds, self.group = bounds, group
         formula = spec.substantive.formula if spec.substantive else None
         self.layout = Layout(table, spec.names, formula)
-        pilot = Pilot(self.layout)
+        censored = [name for name in targets if spec.methods[name] == "tobit"]
+        self.scales = {name: self._scale_of_censored(name) for name in censored}
+        logs = {name: Curve.of_censored(scale) for name, scale in self.scales.items() if scale}
+        pilot = Pilot(self.layout, logs)
         chooser = Chooser(spec, pilot)
         equations = [self._equation(name, chooser, pilot) for name in targets]
+        echoes = {n for one in equations for n, why in one.left_out.items() if why == ECHO}
+        equations.sort(key=lambda equation: equation.name in echoes)
+        # Taken as straight, a skewed covariate's effect would call for ever larger imputations.
+        plain = spec.substantive.as_they_stand if spec.substantive else []
+        self.bent = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
         bent = (name for one in equations for name in (*one.shape.curved, *one.shape.logged))
-        if curves := {name: pilot.curves[name] for name in bent}:
+        if curves := {name: pilot.curves[name] for name in (*bent, *self.bent)}:
             self.layout = Layout(table, spec.names, formula, curves)
         self.plans: list[ColumnPlan] = []
         self.direct: list[Step] = []
@@ -59,7 +67,8 @@ class Equations:
             step = self._direct(equation)
             parts = self._split_for_twins(step, equation, chooser)
             self.direct += parts
-            compatible = fittable and spec.is_compatible(equation.name)
+            echoed = any(equation.left_out.get(other) == ECHO for other in spec.analysed)
+            compatible = fittable and spec.is_compatible(equation.name) and not echoed
             weighed = compatible and step.method is not _only_value
             self.steps += [self._compatible(step, equation)] if weighed else parts
             self.plans.append(self._plan(equation, compatible))
@@ -76,18 +85,25 @@ class Equations:
             )
         predictors, left_out = chooser.choose(name, fitted)
         shape = Shape()
+        plain = spec.substantive.as_they_stand if spec.substantive and name == spec.outcome else []
         if method == "lrd":
             terms = self.layout.terms(predictors, nonlinear=name == spec.outcome)
-            plain = spec.analysed if name == spec.outcome else []
             shape = pilot.shape(name, fitted, terms, predictors, plain)
         elif method == "tobit":
-            seen, ends = column.values[fitted], bounds.take(column.holes)
-            each = np.ones(len(column.holes))
-            below, above = each * ends.high < np.median(seen), each * ends.low > np.median(seen)
-            positive = (each * ends.high > 0).all()
-            shape = Shape(scale_of_censored(seen, below.sum(), above.sum()) if positive else None)
+            logged = pilot.skewed([other for other in predictors if other not in plain])
+            shape = Shape(self.scales[name], (), logged) if self.scales[name] else Shape()
             fitted = self._applicable(name)
         return _Equation(name, fitted, predictors, left_out, shape)
+
+    def _scale_of_censored(self, name: str) -> LogScale | None:
+        column = self.table[name]
+        seen = column.values[~column.missing & self._applicable(name)]
+        ends = self.bounds.get(name, Bounds()).take(column.holes)
+        low, high = (np.broadcast_to(end, column.holes.shape) for end in (ends.low, ends.high))
+        if not seen.size or high.min() <= 0:
+            return None
+        middle = np.median(seen)
+        return scale_of_censored(seen, int(np.sum(high < middle)), int(np.sum(low > middle)))
 
     def _direct(self, equation: _Equation) -> Step:
         name, column = equation.name, self.table[equation.name]
@@ -133,7 +149,7 @@ class Equations:
             return None
         own = layout.terms(model.covariates, curved=layout.curves, nonlinear=True)
         auxiliary = np.setdiff1d(np.concatenate(used), own)
-        return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary)
+        return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary, self.bent)
 
     def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:
         """Where a later twin is missing too, draw both as a block: this one without it."""

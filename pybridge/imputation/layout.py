@@ -99,9 +99,15 @@ class Layout:
 
     def effect(self, name: str, slopes: Array, values: Array) -> Array:
         """The part of a linear predictor that values (chains or 1, ..., n) of a column make."""
-        if self.columns[name].width == 1:
-            return slopes[..., None] * self.encode(name, values)[..., 0, :]
-        return (slopes[:, None, None] @ self.encode(name, values))[..., 0, :]
+        terms = self.encode(name, values)
+        if terms.shape[-2] > 1:
+            return (slopes[:, None, None] @ terms)[..., 0, :]
+        effect = slopes[:, :1, None] * terms[..., 0, :]
+        return (
+            effect + slopes[:, 1:, None] * self.curves[name](values)
+            if slopes[:, 1:].any()
+            else effect
+        )
 
     @cached_property
     def shared(self) -> Array:

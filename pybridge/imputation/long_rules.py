@@ -20,6 +20,7 @@ from pybridge.data.syntax import Call, names_in, walk, written
 from pybridge.data.table import Table
 from pybridge.errors import DataError, listed
 from pybridge.imputation.absorbing import Absorbing, clauses
+from pybridge.imputation.bounds import detection_limits
 from pybridge.imputation.chains import Streams
 from pybridge.imputation.completion import Completion
 from pybridge.imputation.conditions import Condition
@@ -221,6 +222,7 @@ def _panel(
 ) -> Panel:
     """A column whose rule varies by visit is not filled in from other rows."""
     varying = set(wishes.formula.measured if wishes.formula else ())
+    varying |= detection_limits(table, wishes.bounds)
     while True:
         panel = Panel.of(table, id, time, table.names, varying)
         moving = {name for name, parts in needs.items() if not set(parts) <= panel.by_subject}

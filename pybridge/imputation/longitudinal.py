@@ -20,7 +20,7 @@ from pybridge.data.panel import Panel
 from pybridge.data.skips import Skip, skip_patterns
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, distinct, listed, require_known
-from pybridge.imputation.bounds import Bounds
+from pybridge.imputation.bounds import Bounds, detection_limits
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.long_rules import Rules, ruled_columns
 from pybridge.imputation.specification import Wishes
@@ -42,7 +42,8 @@ def impute_by_subject(
         if wishes.columns is None
         else [n for n in [*as_names(wishes.columns), *needed] if n not in (id, time)]
     )
-    names, notices = table.choose(wanted, [*as_names(wishes.exclude), id, time])
+    limits = detection_limits(table, wishes.bounds) - set(needed)
+    names, notices = table.choose(wanted, [*as_names(wishes.exclude), *limits, id, time])
     rules = Rules(table, id, time, wishes)
     panel = rules.panel
     long, visits = panel.table, len(panel.visits)
@@ -85,10 +86,7 @@ def impute_by_subject(
     ruled = {label for label, name in owners.items() if name in rules.gated}
     ruled |= {column.name for column in chain(*states.values())}
     shown = [label for label in wide.names if wide[label].modelled or label not in ruled]
-    bounds = {
-        name: Bounds.parse(rules.learnt, name, pair).except_in(panel.added)
-        for name, pair in wishes.bounds.items()
-    }
+    bounds = {name: Bounds.parse(rules.learnt, name, pair) for name, pair in wishes.bounds.items()}
     visit_of = {label: j for labels in spread.values() for j, label in labels.items()}
     # With no formula, any baseline column may be the arm.
     protected = [label for label in shown if owners.get(label) in (analysed or panel.by_subject)]
@@ -98,8 +96,8 @@ def impute_by_subject(
             method=method,
             predictors=predictors,
             bounds={
-                label: limits.take(slice(visit_of[label], None, visits))
-                for label, limits in each(bounds).items()
+                label: ends.take(slice(visit_of[label], None, visits))
+                for label, ends in each(bounds).items()
             },
             protected=[*protected, *(column.name for column in extra)],
             by=by,

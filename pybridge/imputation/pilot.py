@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,8 +32,9 @@ class Shape(NamedTuple):
 class Pilot:
     """Least squares on a sample of the rows, with each predictor's holes at its mean."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout, table = layout, layout.table
+    def __init__(self, layout: Layout, given: Mapping[str, Curve]) -> None:
+        """`given` has the curves that observed values alone could not show."""
+        self.layout, table, self._given = layout, layout.table, given
         size = min(table.rows, _ROWS)
         self.rows = np.arange(size) * table.rows // size
 
@@ -63,7 +64,7 @@ class Pilot:
     def curves(self) -> dict[str, Curve]:
         numbers = (c for c in self.layout.columns.values() if c.kind == "continuous")
         found = {column.name: Curve.of(column.values[self.rows]) for column in numbers}
-        return {name: curve for name, curve in found.items() if curve}
+        return {name: curve for name, curve in (found | dict(self._given)).items() if curve}
 
     def useful(
         self, name: str, fitted: Array, kept: Sequence[str], others: Sequence[str]
@@ -84,6 +85,25 @@ class Pilot:
                 found = _forward(left[np.ix_(own, own)], rows.sum() - len(given), threshold)
                 chosen.update(offered[found].tolist())
         return [o for o in others if chosen.intersection(layout.terms([o])[1:].tolist())]
+
+    def explained_by(self, name: str, other: str, fitted: Array, rest: Sequence[str]) -> float:
+        """The share that another column explains of what the rest leave, all with their curves."""
+        layout = self.layout
+        rows = fitted[self.rows] & ~layout.columns[other].missing[self.rows]
+        given, offered = self._with_curves(rest), self._with_curves([other])[1:]
+        if rows.sum() < 2 * (len(given) + len(offered)) + _SPARE_ROWS:
+            return 0.0
+        left = self._partial(self._filled[layout.spans[name]] * rows, rows, given, offered)
+        k = len(offered)
+        explained = left[k:, :k] @ np.linalg.solve(left[:k, :k], left[:k, k:])
+        return float(np.trace(explained) / max(np.trace(left[k:, k:]), 1e-300))
+
+    def _with_curves(self, names: Sequence[str]) -> Array:
+        bends = [j for j, name in enumerate(self.curves, self.layout.width) if name in names]
+        return np.append(self.layout.terms(names), np.array(bends, np.intp))
+
+    def skewed(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(n for n in names if n in self.curves and self.curves[n].is_logarithm)
 
     def shape(
         self,
@@ -107,7 +127,7 @@ class Pilot:
         if len(y) - len(terms) < _SPARE_ROWS or not np.ptp(y):
             return Shape()
         curved = [other for other in self.curves if other in predictors]
-        skewed = [o for o in curved if self.curves[o].is_logarithm and o not in plain]
+        skewed = [other for other in self.skewed(curved) if other not in plain]
         scales = [None, *LogScale.candidates(column.values[fitted])]
         rising = [scale for scale in scales if scale and scale.sign > 0 and skewed]
         rest = [scale for scale in scales if scale not in rising]

@@ -12,6 +12,7 @@ from pybridge.data.formula import Term
 from pybridge.errors import listed
 
 COMPUTED = "computed as "  # opens the detail of a column that the user derived
+ECHO = "missing with it, and nearly a function of it"  # why a predictor is left out
 COMPATIBLE_DETAIL = "compatible with the analysis model"
 
 

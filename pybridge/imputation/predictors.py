@@ -10,6 +10,7 @@ import numpy as np
 from pybridge.data.declarations import as_names
 from pybridge.errors import DataError, require_known
 from pybridge.imputation.pilot import Pilot
+from pybridge.imputation.plan import ECHO
 from pybridge.imputation.specification import Specification
 from pybridge.numerics.linalg import Array, pairwise_correlation, standardise
 
@@ -17,6 +18,7 @@ _MIN_CORRELATION = 0.1
 _MAX_AUTOMATIC = 25  # columns (van Buuren, 2018, section 6.3.2)
 _MAX_PARAMETERS = 1500  # in one multinomial model
 _ALWAYS_ROOM, _ROWS_PER_TERM = 20, 5  # where any column may be analysed
+_TOGETHER, _ECHO = 0.9, 0.7  # shares of the holes, and of the variance left by other columns
 _TWINS = 0.95
 _SAMPLE = 20_000
 
@@ -54,6 +56,7 @@ class Chooser:
         others = [other for other in self.names if other != name and other not in left_out]
         if wish is None:
             left_out |= self._weak(name, fitted, others, wanted)
+            left_out |= self._echoes(name, fitted, [o for o in others if o not in left_out])
             others = [other for other in others if other not in left_out]
         room = max(2, fitted_rows // 2)
         if self.table[name].kind == "nominal":
@@ -93,6 +96,23 @@ class Chooser:
             return {}
         useful = self.pilot.useful(name, fitted, kept, auxiliaries)
         return {other: WEAK if wanted else CROWDED for other in auxiliaries if other not in useful}
+
+    def _echoes(self, name: str, fitted: Array, others: list[str]) -> dict[str, str]:
+        """Columns that nearly fix this one but are missing with it, as BMI is with height.
+
+        They could only hand back its own imputations, and the pair would drift with every flaw in
+        its two regressions. So this one is imputed without them, and they from it.
+        """
+        own, found = self.table[name], {}
+        for other in self.table.columns(others):
+            later = (len(other.holes), self.names.index(other.name))
+            if later < (len(own.holes), self.names.index(name)):
+                continue
+            if other.missing[own.holes].mean() >= _TOGETHER and own.kind == "continuous":
+                rest = [o for o in others if o != other.name]
+                if self.pilot.explained_by(name, other.name, fitted, rest) > _ECHO:
+                    found[other.name] = ECHO
+        return found
 
     def twins(self, name: str) -> list[str]:
         """Nearly identical columns. Imputed from each other alone, the pair would never move."""

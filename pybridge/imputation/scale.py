@@ -12,7 +12,6 @@ from pybridge.numerics.linalg import Array
 # How far an origin lies outside the data, in units of that end's distance from their mean.
 _BELOW = (0.03, 0.1, 0.3, 1.0, 3.0)
 _ABOVE = (0.1, 0.3, 1.0, 3.0)
-_FAR = 2.0  # times the furthest observed distance: how far a log scale holds
 _SKEWED = 0.8
 
 
@@ -20,15 +19,12 @@ _SKEWED = 0.8
 class LogScale:
     """The logarithm of the distance from an origin, below the data or above them.
 
-    That holds for the distances observed, `near` to `far`. Nearer, the scale is a straight line.
-    Further, values grow as the logarithm of a prediction, not as its exponential: two columns
-    that are imputed from each other could otherwise run off together.
+    Nearer its origin than any observed value, `near`, it goes on as a straight line.
     """
 
     origin: float
     sign: int
     near: float = 1e-300
-    far: float = 1e300
     centre: float = 0.0
     spread: float = 1.0
 
@@ -39,8 +35,8 @@ class LogScale:
         below = [0.0] * bool(low > 0) + [low - share * (mean - low) for share in _BELOW]
         above = [high + share * (high - mean) for share in _ABOVE]
         return [
-            *(LogScale(origin, 1, low - origin, _FAR * (high - origin)) for origin in below),
-            *(LogScale(origin, -1, origin - high, _FAR * (origin - low)) for origin in above),
+            *(LogScale(origin, 1, low - origin) for origin in below),
+            *(LogScale(origin, -1, origin - high) for origin in above),
         ]
 
     def standardised_on(self, y: Array) -> LogScale:
@@ -49,28 +45,27 @@ class LogScale:
 
     def forward(self, values: Array) -> Array:
         distance = self.sign * (values - self.origin)
-        inside = distance.clip(self.near, self.far)
+        inside = distance.clip(self.near, 1e300)
         with np.errstate(over="ignore"):
-            beyond = distance / inside - 1
-        log = np.log(inside) + np.where(beyond > 0, np.expm1(beyond.clip(0, 50)), beyond)
+            log = np.log(inside) + distance / inside - 1
         return (self.sign * log - self.centre) / self.spread
 
     def back(self, scaled: Array) -> Array:
         log = self.sign * (self.centre + self.spread * scaled)
-        inside = log.clip(np.log(self.near), np.log(self.far))
-        beyond = log - inside
-        further = beyond > 0
-        beyond[further] = np.log1p(beyond[further])
-        return self.origin + self.sign * np.exp(inside) * (1 + beyond)
+        inside = log.clip(np.log(self.near), 600)
+        return self.origin + self.sign * np.exp(inside) * (1 + log - inside)
 
 
 def scale_of_censored(y: Array, below: int, above: int) -> LogScale | None:
-    """The logarithm if it straightens the normal quantile plot, with the censored values ranked."""
+    """The logarithm, if it straightens the normal quantile plot in which censored values have
+    their ranks, or if that plot's line would take positive values below zero."""
     if y.min() <= 0 or y.min() == y.max():
         return None
-    quantiles = ndtri((below + np.arange(len(y)) + 0.5) / (below + len(y) + above))
-    own, logged = np.corrcoef([quantiles, np.sort(y), np.log(np.sort(y))])[0, 1:]
-    return LogScale(0.0, 1).standardised_on(y) if logged > own else None
+    y, total = np.sort(y), below + len(y) + above
+    quantiles = ndtri((below + np.arange(len(y)) + 0.5) / total)
+    own, logged = np.corrcoef([quantiles, y, np.log(y)])[0, 1:]
+    lowest = np.polyval(np.polyfit(quantiles, y, 1), ndtri(0.5 / total))
+    return LogScale(0.0, 1).standardised_on(y) if logged > own or lowest < 0 else None
 
 
 @dataclass(frozen=True)
@@ -100,6 +95,11 @@ class Curve:
             curve = Curve(False, mean, (low, seen[-1]))
         term = curve(seen)
         return replace(curve, centre=term.mean(), spread=term.std())
+
+    @staticmethod
+    def of_censored(scale: LogScale) -> Curve:
+        """The column's own log scale, which goes on below the values observed."""
+        return Curve(True, 0.0, (np.exp(scale.centre - 20), np.inf), scale.centre, scale.spread)
 
     def __call__(self, values: Array) -> Array:
         distance = values.clip(*self.ends) - self.origin

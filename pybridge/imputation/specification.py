@@ -18,11 +18,11 @@ from pybridge.data.normal_model import unseen_levels
 from pybridge.data.outcome import event_indicator
 from pybridge.data.table import Table
 from pybridge.errors import DataError, listed, require_known
-from pybridge.imputation.bounds import Bounds
+from pybridge.imputation.bounds import Bounds, detection_limits
 from pybridge.imputation.conditions import Condition
 from pybridge.imputation.methods import COMPATIBLE, DEFAULTS, METHODS, SUITS
 from pybridge.imputation.plan import COMPUTED
-from pybridge.imputation.substantive import HAZARD, Substantive, is_whole
+from pybridge.imputation.substantive import HAZARD, Substantive, as_survival, is_whole
 from pybridge.imputation.visit import Method
 from pybridge.numerics.cox import nelson_aalen
 
@@ -76,8 +76,11 @@ class Specification:
             for name, pair in wishes.bounds.items()
         }
         # A detection limit that is recorded only where it was reached is no variable to impute.
-        limits = {name for b in self.bounds.values() if b.censored for name in b.columns}
-        limits = {n for n in limits & set(table.names) if table[n].holes.size and n not in needed}
+        limits = {
+            n
+            for n in detection_limits(table, self.bounds)
+            if table[n].holes.size and n not in needed
+        }
         columns = None if wishes.columns is None else [*as_names(wishes.columns), *needed]
         excluded = [*as_names(wishes.exclude), *limits]
         names, self.notices = table.choose_some(columns, [*excluded, *self.by])
@@ -127,6 +130,8 @@ class Specification:
         formula = self.formula
         if formula is None:
             return
+        rate = as_survival(formula, self.wishes.family, self.table)
+        self.formula = formula = rate or formula
         if formula.pair == "Surv":
             time, event = (part.values(self.table.observed)[0] for part in formula.response)
             hazard = nelson_aalen(time, event_indicator(formula.response[1], event, None)[0])

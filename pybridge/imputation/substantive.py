@@ -11,7 +11,7 @@ from pybridge.data.columns import Column
 from pybridge.data.expression import Expression
 from pybridge.data.formula import Formula, Term, term_label
 from pybridge.data.outcome import event_indicator
-from pybridge.data.syntax import written
+from pybridge.data.syntax import call, joined, written
 from pybridge.data.table import Table
 
 HAZARD = "(cumulative hazard)"
@@ -101,6 +101,24 @@ class Substantive:
     def stand_ins(self) -> list[str]:
         """The columns that stand for the outcome in the regression of another column."""
         return [self.outcome, *[HAZARD] * (self.model == "Cox")]
+
+
+def as_survival(formula: Formula, family: str | None, table: Table) -> Formula | None:
+    """A Poisson model of single events over person-time is a survival model, with a flat hazard.
+
+    The time is then part of the outcome, and must not be taken for a covariate.
+    """
+    if family not in COUNTS or formula.pair or not formula.offsets:
+        return None
+    events = formula.response[0]
+    exposure = Expression(call("exp", joined("+", [part.tree for part in formula.offsets])), table)
+    values = events.values(table.observed)
+    single = np.isin(values[~np.isnan(values)], (0, 1)).all()
+    if not single or set(exposure.columns) & {n for v in formula.variables for n in v.columns}:
+        return None
+    return replace(
+        formula.with_terms(formula.terms), response=(exposure, events), pair="Surv", offsets=()
+    )
 
 
 def is_whole(column: Column) -> bool:

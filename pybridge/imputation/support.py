@@ -13,7 +13,7 @@ _FEW, _SOME = 7, 30  # distinct values
 _SPIKE_SHARE, _SPIKE_RATIO = 0.05, 5  # of all values; to the count of either neighbour
 _ROUND_TOPS = (1.0, 100.0)  # of proportions and percentages
 _MAX_DIGITS = 6
-_REACH = 2  # observed ranges: how far beyond them an outlying predictor can take an imputation
+_REACH = 1.0  # how far a value may lie beyond an end, in that end's distances from the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,11 @@ class Support:
         spikes[0] |= floor
         spikes[-1] |= ceiling
         digits = _digits(values)
-        least, most, reach = values[0], values[-1], _REACH * np.ptp(values)
+        least, most = values[0], values[-1]
+        lowest, highest = reach_of(y)
         return Support(
-            low=least if floor or least == 0 else least - reach,
-            high=most if ceiling or most == 0 else min(most + reach, _round_top(values, counts)),
+            low=least if floor or least == 0 else lowest,
+            high=most if ceiling or most == 0 else min(highest, _round_top(values, counts)),
             spikes=values[spikes],
             only=values if closed else None,
             least_positive=max(least, 0),
@@ -81,13 +82,19 @@ class Support:
             return self.only.take(place.astype(np.intp), mode="clip")
         low, least = self.low, self.least_positive
         if least and (below := values < least).any():  # Zero is approached as on a log scale.
-            values[below] = least * np.exp(np.maximum(values[below] / least - 1, -2))
+            values[below] = least * np.exp(np.maximum(values[below] / least - 1, -1))
         if self.step:
             values = self.start + self.step * np.floor((values - self.start) / self.step + uniform)
             if least:
                 low = max(low, least - self.step * np.ceil(least / self.step - 1.001))
         values = values.clip(low, self.high)
         return values if self.digits is None else values.round(self.digits)
+
+
+def reach_of(y: Array) -> tuple[float, float]:
+    """The furthest that outlying predictors, or columns imputed from each other, may take a value."""
+    least, mean, most = y.min(), y.mean(), y.max()
+    return least - _REACH * (mean - least), most + _REACH * (most - mean)
 
 
 def _digits(values: Array) -> int | None:

@@ -116,9 +116,7 @@ def trace(
         for notice in fit.notices
         if notice not in under_mar.notices
     )
-    fact = (
-        f"Shifted values of '{name}' are held at {shift.limits[0]:g} or more, as the model needs."
-    )
+    fact = f"No value of '{name}' is shifted down past {shift.limits[0]:g}, as the model needs."
     held = [Notice(fact, "", (name,))] * bool(np.isfinite(shift.limits[0]))
     return Curve(
         name,

@@ -53,7 +53,8 @@ class Shift:
     def __call__(self, delta: Array) -> Array:
         """`delta` has one value for each hole."""
         moves = np.floor(delta + self._dither) if self.dithered else delta
-        return np.where(delta == 0, self.cells, (self.cells + moves).clip(*self.limits))
+        low, high = np.minimum(self.limits[0], self.cells), self.limits[1]
+        return np.where(delta == 0, self.cells, (self.cells + moves).clip(low, high))
 
     @cached_property
     def _dither(self) -> Array:

@@ -8,7 +8,7 @@ from pybridge.data.formula import term_label
 from pybridge.data.skips import skips_among
 from pybridge.errors import ModelError, Notice, listed
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.plan import COMPUTED, Plan
+from pybridge.imputation.plan import COMPUTED, ECHO, Plan
 from pybridge.imputation.substantive import COUNTS
 from pybridge.models.repeated import Repeated
 from pybridge.models.sample import Sample
@@ -36,6 +36,8 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
     remedy = f'Impute again with formula="{formula}" (--formula).'
     derived = {step.column for step in plan.steps if step.method == "derived"}
     stood_in = formula.response[0].columns if formula.outcome_label in plan.respected else ()
+    if plan.model == "Cox":  # The offset of a model of rates is its survival time.
+        stood_in += tuple(name for offset in formula.offsets for name in offset.columns)
     lacking = [
         name
         for name in formula.columns
@@ -50,6 +52,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
                 and n not in derived
                 and n not in stood_in
                 and "depending" not in step.left_out[n]
+                and step.left_out[n] != ECHO
             ]
     if lacking := list(dict.fromkeys(lacking)):
         fact = (

@@ -25,6 +25,9 @@ def lrd(visit: Visit) -> Array:
     # An outcome can call for a value in the tail of its covariate, which a small class lacks.
     n, power = len(step.rows), _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
     donors = Classes(fitted, n**power).donors(wanted, random.coarse(n), visit.uniform())
+    if possible.spikes.size and possible.only is None:
+        share = _slope_off_the_spikes(visit, fitted, scaled, ~possible.is_spike(known))
+        fitted, wanted = share * fitted, share * wanted
     residual = scaled.astype(np.float32) - fitted
     values = visit.from_scale((wanted[:, None] + pick(residual, donors)).astype(float))
     values = possible.nearest(values, visit.uniform() if possible.is_rounded else 0.0)
@@ -32,3 +35,18 @@ def lrd(visit: Visit) -> Array:
         given = pick(known, donors)
         values = np.where(possible.is_spike(given), given, values)
     return visit.choose(values)
+
+
+def _slope_off_the_spikes(visit: Visit, fitted: Array, scaled: Array, free: Array) -> Array:
+    """Drawn, for the other values on their predictions: (chains, 1).
+
+    Much of a prediction may only tell who is at a spike, and must not move those who are not.
+    """
+    rows = np.maximum(free.sum(axis=1, keepdims=True), 3)
+    x, y = (
+        v * free - free * (v * free).sum(axis=1, keepdims=True) / rows for v in (fitted, scaled)
+    )
+    square, cross, total = (np.vecdot(*pair)[:, None] for pair in ((x, x), (x, y), (y, y)))
+    variance = np.maximum(total - cross**2 / (square + 1e-9), 0) / (rows - 2) + 1e-12
+    precision = square + variance  # as if from a prior with SD 1, where predictions hardly vary
+    return cross / precision + np.sqrt(variance / precision) * visit.random.normal(1)

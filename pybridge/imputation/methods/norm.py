@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from pybridge.imputation.methods.posterior import draw_linear
+from pybridge.imputation.support import reach_of
 from pybridge.imputation.visit import Visit
 from pybridge.numerics.linalg import Array, combine
 
@@ -22,10 +23,15 @@ def norm(visit: Visit) -> Array:
     if not step.bounds.given:
         noise = visit.random.normal(np.prod(shape[1:])).reshape(shape)
         return visit.choose(visit.from_scale(mean + sigma * noise))
-    low, high = ((visit.to_scale(np.atleast_1d(end)) - mean) / sigma for end in visit.bounds)
+    bounds = visit.bounds
+    if step.scale:  # In a row that has no limit, an exponential could run off.
+        most = reach_of(step.column.values[~step.column.missing])[1]
+        top = np.where(bounds[0] < most / 2, np.minimum(bounds[1], most), bounds[1])
+        bounds = np.maximum(bounds[0], 0), top
+    low, high = ((visit.to_scale(np.atleast_1d(end)) - mean) / sigma for end in bounds)
     uniform = visit.random.uniform(np.prod(shape[1:])).reshape(shape)
     noise = _truncated_normal(low, high, uniform)
-    return visit.choose(visit.from_scale(mean + sigma * noise).clip(*visit.bounds))
+    return visit.choose(visit.from_scale(mean + sigma * noise).clip(*bounds))
 
 
 def _truncated_normal(low: Array, high: Array, uniform: Array) -> Array:
