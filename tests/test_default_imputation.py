@@ -217,14 +217,18 @@ def test_a_column_as_a_plausible_bound():
     assert years.mean() == approx(2, abs=0.4)
 
 
-def test_a_missed_visit_is_not_below_the_limit():
+@pytest.mark.parametrize("has_row", [True, False])
+def test_a_missed_visit_is_not_below_the_limit(has_row):
     random = np.random.default_rng(0)
     conc = np.exp(random.normal(size=(200, 1)) + 0.4 * random.normal(size=(200, 3))).ravel()
     data = pd.DataFrame({"id": np.arange(200).repeat(3), "week": [0, 4, 8] * 200, "lod": 0.5})
     data["conc"] = np.where(conc < 0.5, np.nan, conc)
     missed = (data["week"] == 8) & (data["id"] < 60)
     options = {"id": "id", "time": "week", "bounds": {"conc": (0, "lod")}, "m": 2} | QUICK
-    done = pb.impute(data[~missed], **options).complete(0)["conc"]
+    data.loc[missed, ["conc", "lod"]] = np.nan
+    imputed = pb.impute(data if has_row else data[~missed], **options)
+    done = imputed.complete(0)["conc"]
+    assert done.max() < 2 * conc.max() and said(imputed).count("censored") == 1
     assert done[(conc < 0.5) & ~missed].max() <= 0.5 < done[missed].median()
 
 

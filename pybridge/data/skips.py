@@ -149,7 +149,7 @@ def _notice(name: str, region: _Region) -> Skip:
         "imputing nor weighting can repair that."
     )
     remedy = (
-        f"If it does not apply there, impute with applies={ {name: region.condition}!r} "
+        f"If it does not apply there, run impute with applies={ {name: region.condition}!r} "
         f"(--applies {shlex.quote(f'{name}={region.condition}')}); those cells then stay empty, "
         "or take the value given in otherwise (--otherwise)."
     )

@@ -24,6 +24,8 @@ class Bounds:
     high: End = np.inf
     label: str = ""
     columns: tuple[str, ...] = ()
+    subject: str = ""
+    """The column as the user knows it. In long data, each visit has a name of its own."""
     censored: bool = False
     """The observed values lie outside: values are missing because they lie within."""
 
@@ -44,7 +46,7 @@ class Bounds:
         (low, first, below), (high, second, above) = (
             _end(table, name, end, side * np.inf) for end, side in zip(pair, (-1, 1), strict=True)
         )
-        bounds = Bounds(low, high, f"between {first} and {second}", (*below, *above))
+        bounds = Bounds(low, high, f"between {first} and {second}", (*below, *above), name)
         if (crossed := column.missing & (low > high)).any():
             raise DataError(
                 f"The lower bound of '{name}' is above the upper one, first in data row "
@@ -82,10 +84,14 @@ class Bounds:
         outside = int((~self.hold(values) & ~np.isnan(values)).sum())
         if censored and self.censored:
             fact = (
-                f"Most observed values of '{name}' lie outside its bounds, so its missing values "
-                "were taken to be censored, as by a detection limit."
+                f"Most observed values of '{self.subject}' lie outside its bounds, so its missing "
+                "values were taken to be censored, as by a detection limit."
             )
-            return [Notice(fact, "If the bounds are a plausible range, check their unit.", (name,))]
+            return [
+                Notice(
+                    fact, "If the bounds are a plausible range, check their unit.", (self.subject,)
+                )
+            ]
         fact = f"{outside:,} observed values of '{name}' lie outside its bounds; they were kept."
         return [Notice(fact, "", (name,))] * bool(outside)
 

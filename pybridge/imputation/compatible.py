@@ -45,7 +45,7 @@ class OutcomeModel:
         auxiliary: Array,
         curved: Sequence[str],
     ) -> None:
-        """`auxiliary` has the positions of the auxiliaries' terms. `curved` columns get their curve."""
+        """`auxiliary` has the auxiliaries' positions in the design; `curved` get their curve."""
         self.substantive, self.layout, self.auxiliary = substantive, layout, auxiliary
         table = layout.table
         terms = layout.terms(substantive.as_they_stand, curved=curved, nonlinear=True)

@@ -163,9 +163,9 @@ class Imputations(Result):
     def tidy(self) -> pd.DataFrame:
         """Diagnostics by column. fmi, mc_error and m_needed are those of the column's mean.
 
-        For a factor the mean is the share of its commonest level.
+        For a factor the mean is the share of its commonest level. `outside` is the share of the
+        imputed values that lie outside the observed range.
         """
-
         parts = self.plan.steps_of
 
         def worst_r_hat(name: str) -> float:
@@ -181,7 +181,7 @@ class Imputations(Result):
             | {"r_hat": worst_r_hat(name)}
             for name, cells in self.cells.items()
         ]
-        order = ["observed_mean", "imputed_mean", "r_hat", "fmi", "mc_error", "m_needed"]
+        order = ["observed_mean", "imputed_mean", "outside", "r_hat", "fmi", "mc_error", "m_needed"]
         return pd.DataFrame(rows, columns=["column", "method", "missing", *order])
 
 
@@ -189,6 +189,7 @@ def _mean_diagnostics(column: Column, cells: Array) -> dict[str, float]:
     seen, present = column.values[~column.missing], ~np.isnan(cells)
     if not (seen.size and present.any()):
         return {}
+    outside = np.count_nonzero((cells < seen.min()) | (cells > seen.max())) / present.sum()
     if column.levels:
         commonest = np.bincount(seen.astype(np.intp)).argmax()
         seen, cells = seen == commonest, cells == commonest
@@ -201,6 +202,7 @@ def _mean_diagnostics(column: Column, cells: Array) -> dict[str, float]:
     return {
         "observed_mean": centre,
         "imputed_mean": centre + deviations.sum() / present.sum(),
+        "outside": outside,
         "fmi": fmi,
         "mc_error": pooled.mc_error[0],
         "m_needed": imputations_needed(fmi),

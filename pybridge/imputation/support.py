@@ -92,7 +92,7 @@ class Support:
 
 
 def reach_of(y: Array) -> tuple[float, float]:
-    """The furthest that outlying predictors, or columns imputed from each other, may take a value."""
+    """How far outlying predictors, or columns imputed from each other, may take a value."""
     least, mean, most = y.min(), y.mean(), y.max()
     return least - _REACH * (mean - least), most + _REACH * (most - mean)
 
