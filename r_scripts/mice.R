@@ -3,10 +3,15 @@
 # A list of completed data sets. `method` goes with the columns `imputed`; the others of `used`
 # only predict. `predictors` lists each imputed column's, where that is not all the others.
 impute_by_mice <- function(data, used, imputed, method, m, sweeps, predictors = NULL, by = NULL, light = FALSE) {
-  rows <- which(rowSums(!is.na(data[used])) > 0)
+  within_groups(data, used, imputed, m, by, function(group) run_mice(group[used], imputed, method, m, sweeps, predictors, light))
+}
+
+# `complete` gives m versions of the columns `imputed` for one group's rows. Empty rows stay empty.
+within_groups <- function(data, used, imputed, m, by, complete) {
+  rows <- which(rowSums(!is.na(data[setdiff(used, ".hazard")])) > 0)
   sets <- rep(list(data), m)
   for (group in if (length(by)) split(rows, data[rows, by], drop = TRUE) else list(rows)) {
-    completed <- run_mice(data[group, used, drop = FALSE], imputed, method, m, sweeps, predictors, light)
+    completed <- complete(data[group, , drop = FALSE])
     for (i in seq_len(m)) sets[[i]][group, imputed] <- completed[[i]]
   }
   sets
@@ -38,7 +43,8 @@ run_mice <- function(data, imputed, method, m, sweeps, predictors, light) {
 spread_of <- function(column) max(sd(column, na.rm = TRUE), 1e-300)
 
 # Long data: each visit's value is a column, predicted by all the others and by the terms `extra`.
-impute_long_by_mice <- function(data, long, used, imputed, method, m, sweeps, extra = ~1, by = NULL, light = FALSE) {
+# `impute` is impute_by_mice or impute_by_chains.
+impute_long <- function(impute, data, long, used, imputed, method, m, sweeps, extra = ~1, by = NULL, ...) {
   full <- all_visits(data, long)
   wide <- by_subject(full, c(used, by))
   plain <- model.matrix(reformulate(c("1", all.vars(extra))), wide)
@@ -48,8 +54,26 @@ impute_long_by_mice <- function(data, long, used, imputed, method, m, sweeps, ex
   wide[varies == 1] <- lapply(wide[varies == 1], function(column) rep(na.omit(column)[1], length(column)))
   own <- method[match(sub("\\.\\.[0-9]+$", "", names(wide)), imputed)]
   incomplete <- varies > 1 & vapply(wide, anyNA, NA)
-  sets <- impute_by_mice(wide, setdiff(names(wide)[varies > 1], by), names(wide)[incomplete], own[incomplete], m, sweeps, by = by, light = light)
+  sets <- impute(wide, setdiff(names(wide)[varies > 1], by), names(wide)[incomplete], own[incomplete], m, sweeps, by = by, ...)
   lapply(sets, by_visit, full = full, names = imputed)
+}
+
+# What mice(data) gives with no options, for the columns `used`. Long data go in wide form.
+# mice skips a column that it finds constant or collinear, which must not be one that is `needed`.
+impute_by_default <- function(data, used, needed, long = NULL) {
+  if (!is.null(long)) {
+    full <- all_visits(data, long)
+    wide <- by_subject(full, used)
+    sets <- lapply(impute_by_default(wide, names(wide), NULL), by_visit, full = full, names = used)
+  } else {
+    found <- suppressWarnings(mice::mice(droplevels(data[used]), printFlag = FALSE))
+    sets <- lapply(mice::complete(found, "all"), function(set) {
+      for (name in used) data[[name]][] <- if (is.logical(data[[name]])) as.logical(set[[name]]) else set[[name]]
+      data
+    })
+  }
+  if (anyNA(sets[[1]][needed])) stop("mice left a column of the model unimputed, as constant or collinear.")
+  sets
 }
 
 # The Nelson-Aalen hazard at each row's own time, which stands in for that time as a predictor.

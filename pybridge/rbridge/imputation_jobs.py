@@ -1,20 +1,24 @@
-"""The R check of imputations: mice's own, compared within Monte Carlo error."""
+"""The R check of imputations: R's own, compared within Monte Carlo error.
+
+mice makes them if it has every method. Otherwise r_scripts/chained.R does.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pybridge.data.formula import Formula, parse_formula
 from pybridge.data.panel import Panel
-from pybridge.data.syntax import Name
+from pybridge.data.syntax import Name, Node
 from pybridge.data.table import Table
 from pybridge.errors import PybridgeError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.longitudinal import at_visit, baseline_parts
-from pybridge.imputation.plan import COMPUTED, ColumnPlan
+from pybridge.imputation.plan import COMPATIBLE_DETAIL, COMPUTED, ColumnPlan
 from pybridge.imputation.substantive import HAZARD
 from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
@@ -22,20 +26,22 @@ from pybridge.numerics.linalg import Array
 from pybridge.rbridge.code import Code, Data, block, call, columns, r
 from pybridge.rbridge.figures import estimable, monte_carlo
 from pybridge.rbridge.jobs import Job
-from pybridge.rbridge.model_code import Model, long_in_r, one_sided, response_in_r
+from pybridge.rbridge.model_code import Model, long_in_r, one_sided, response_in_r, two_sided
 
 _TITLE = "its own imputations"
-_MICE_M, _MICE_SWEEPS = 10, 10  # at most: mice is slow, and the tolerance allows for its m
-_MICE_CELLS = 300_000
-_IN_MICE = {name: name for name in ("pmm", "norm", "logreg", "polyreg", "polr", "cart")}
-_IN_MICE["mvn"] = "norm"
+_M, _SWEEPS = 10, 10  # at most: R is slow, and the tolerance allows for its m
+MAX_IMPUTED_CELLS = 300_000
+_NOT_IN_MICE = ("lrd", "negbin")
+_IN_R = {n: n for n in ("pmm", "norm", "logreg", "polyreg", "polr", "cart", *_NOT_IN_MICE)}
+_IN_R["mvn"] = "norm"
+_RESTRICTED = re.compile(r"(^|, )(between .+ and |only where )")  # the details of bounds, conditions
 _AUGMENTATION = (
     "mice's pseudo-observations flatten the models of categorical columns with strong predictors. "
     "With a hundredth of their weight, mice agrees with us."
 )
 _NOT_COVERED = (
-    "The check covers mice's own methods, without bounds, conditions, derived columns or "
-    "compatible imputation."
+    "The check does not cover bounds, censored values, conditions, derived columns or a method "
+    "of your own."
 )
 
 
@@ -45,16 +51,26 @@ class _NotCovered(Exception):
 
 @dataclass(frozen=True)
 class _Rerun:
-    """How mice makes the same imputations. `observed` is R's data, row for row as `table`."""
+    """How R makes the same imputations. `observed` is R's data, row for row as `table`."""
 
     table: Table
     setup: Code
-    function: str
     arguments: tuple[object, ...]
     options: dict[str, object]
     methods: dict[str, str]
     visit: Array | None = None
     visits: tuple[str, ...] = ()
+
+    @property
+    def by_mice(self) -> bool:
+        return not (set(_NOT_IN_MICE) & set(self.methods.values()) or self.options.get("analysis"))
+
+    def call(self, **options: object) -> Code:
+        function = "impute_by_mice" if self.by_mice else "impute_by_chains"
+        arguments = (*self.arguments, columns(self.methods), list(self.methods.values()))
+        if self.visits:
+            function, arguments = "impute_long", (r(function), *arguments)
+        return call(function, *arguments, **options, **self.options)
 
 
 def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Job]:
@@ -66,7 +82,7 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
     except _NotCovered as reason:
         yield Job("mice", _TITLE, why_not=str(reason))
         return
-    m = min(imputed.m, _MICE_M)
+    m = min(imputed.m, _M)
     labels, ours, figures = _means(imputed, rerun)
     setup = block(rerun.setup, call("set.seed", (imputed.seed or 0) % 2**31))
     if fit and fit.sample and model and _can_be_refitted(imputed, fit, rerun):
@@ -77,33 +93,28 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
         figures = r("c(@figures, analyse(prepared(set))$estimate)", figures=figures)
 
     def answer(light: bool | None = None) -> Code:
-        sweeps = min(imputed.iterations or 1, _MICE_SWEEPS)
-        methods = list(rerun.methods.values())
-        options = rerun.options | {"by": columns(imputed.plan.by) if imputed.plan.by else None}
-        own = call(
-            rerun.function,
-            *rerun.arguments,
-            columns(rerun.methods),
-            methods,
-            m=m,
-            sweeps=sweeps,
-            **options,
-            light=light,
-        )
+        by = columns(imputed.plan.by) if imputed.plan.by else None
+        own = rerun.call(m=m, sweeps=_sweeps(imputed), by=by, light=light)
         return r(
             "monte_carlo(lapply(@own, function(set) {\n  @figures\n}))", own=own, figures=figures
         )
 
-    categorical = {"logreg", "polyreg", "polr"} & set(rerun.methods.values())
-    yield Job(
-        "mice",
-        _TITLE,
-        setup,
-        answer(),
-        [monte_carlo(labels, ours, m)],
-        fault=_AUGMENTATION if categorical else "",
-        without_fault=answer(light=True),
-    )
+    job = Job("mice", _TITLE, setup, answer(), [monte_carlo(labels, ours, m)])
+    if not rerun.by_mice:
+        job = replace(job, reference="base")
+    elif {"logreg", "polyreg", "polr"} & set(rerun.methods.values()):
+        job = replace(job, fault=_AUGMENTATION, without_fault=answer(light=True))
+    yield job
+
+
+def _cells(imputed: Imputations) -> int:
+    return imputed.table.rows * len(imputed.plan.columns)
+
+
+def _sweeps(imputed: Imputations) -> int:
+    """As many as ours, since chains that needed more may still drift; for large data, fewer."""
+    affordable = max(_SWEEPS, _SWEEPS * MAX_IMPUTED_CELLS // (10 * _cells(imputed)))
+    return min(imputed.iterations or 1, affordable)
 
 
 def _steps(imputed: Imputations) -> list[ColumnPlan]:
@@ -114,10 +125,10 @@ def _steps(imputed: Imputations) -> list[ColumnPlan]:
     if plan.imported:
         raise _NotCovered("Imputations made by another program have no known model.")
     passive = any(step.detail.startswith(COMPUTED) for step in plan.steps)
-    if passive or any(step.detail or step.method not in _IN_MICE for step in steps):
+    if passive or any(_RESTRICTED.search(step.detail) or step.method not in _IN_R for step in steps):
         raise _NotCovered(_NOT_COVERED)
-    if imputed.table.rows * len(plan.columns) > _MICE_CELLS:
-        raise _NotCovered(f"mice would take too long beyond {_MICE_CELLS:,} cells.")
+    if _cells(imputed) > MAX_IMPUTED_CELLS:
+        raise _NotCovered(f"R would take too long beyond {MAX_IMPUTED_CELLS:,} cells.")
     return steps
 
 
@@ -137,10 +148,10 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     if not set(used) <= {*table.names, HAZARD}:
         raise _NotCovered(_NOT_COVERED)
     hazard, wanted = None, [*used, *imputed.plan.by, *(model.data().columns if model else ())]
-    if HAZARD in used and (formula := _formula(imputed)):
-        outcome = response_in_r(Regression.parse(formula, imputed.table))
-        text = "library(survival)\nobserved$.hazard <- cumulative_hazard(with(observed, @outcome))"
-        hazard, wanted = r(text, outcome=outcome), wanted + formula.outcomes
+    formula = _formula(imputed) if HAZARD in used or imputed.plan.model else None
+    if formula:
+        wanted += formula.columns
+        hazard = hazard_in_r(formula, imputed.table) if formula.pair == "Surv" else None
 
     def listed(names: list[str] | tuple[str, ...]) -> Code:
         return call("columns", *(r(".hazard") if name == HAZARD else Name(name) for name in names))
@@ -151,11 +162,34 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     return _Rerun(
         table,
         block(r("observed <- @data", data=Data(table, sent)), hazard),
-        "impute_by_mice",
         (r("observed"), listed(used)),
-        {"predictors": predictors},
-        {step.column: _IN_MICE[step.method] for step in steps},
+        {"predictors": predictors} | (_analysis(imputed, steps, formula) if formula else {}),
+        {step.column: _IN_R[step.method] for step in steps},
     )
+
+
+def hazard_in_r(formula: Formula, table: Table) -> Code:
+    text = "library(survival)\nobserved$.hazard <- cumulative_hazard(with(observed, @outcome))"
+    return r(text, outcome=response_in_r(Regression.parse(formula, table)))
+
+
+def _analysis(imputed: Imputations, steps: list[ColumnPlan], formula: Formula) -> dict[str, object]:
+    """The analysis model, where it has a part in the imputations. A responder's is its score's."""
+    kind, response = imputed.plan.model, formula.response[-1]
+    compatible = [step.column for step in steps if step.detail.endswith(COMPATIBLE_DETAIL)]
+    beyond_mice = any(step.method in _NOT_IN_MICE for step in steps)
+    if not kind or not (compatible or beyond_mice or formula.nonlinear or formula.offsets):
+        return {}
+    left: Node = Name(response.columns[0])
+    if kind == "Cox":
+        left = response_in_r(Regression.parse(formula, imputed.table))
+    elif kind == "linear" and not (response.has_steps or response.levels):
+        left = response.tree
+    written = two_sided(left, formula, r("observed"))
+    return {
+        "analysis": call("analysis_model", kind, written, r("observed")),
+        "compatible": columns(compatible) if compatible else None,
+    }
 
 
 def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) -> _Rerun:
@@ -165,7 +199,7 @@ def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     measured = formula.measured if formula else []
     panel = Panel.of(table, plan.subject, time, plan.columns, measured)
     owner = {at_visit(name, time, visit): name for name in names for visit in panel.visits}
-    methods = {owner.get(step.column, step.column): _IN_MICE[step.method] for step in steps}
+    methods = {owner.get(step.column, step.column): _IN_R[step.method] for step in steps}
     derived = {owner.get(s.column, s.column) for s in plan.steps if s.method == "derived"}
     patterns = {table[name].holes.tobytes() for name in derived | set(methods)}
     if any(step.left_out for step in steps) or (derived and len(patterns) > 1):
@@ -178,7 +212,6 @@ def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     return _Rerun(
         table,
         block(r("observed <- @data", data=data), long_in_r(table, plan.subject, time, measured)),
-        "impute_long_by_mice",
         (r("observed, long"), columns(used)),
         {"extra": one_sided(extra, data) if extra.nonlinear else None},
         methods,

@@ -77,6 +77,10 @@ def one_sided(formula: Formula, learnt_from: Code | Data | None = None) -> Code:
     return _settled(r("~@right", right=right_side(formula)), formula, learnt_from)
 
 
+def two_sided(left: Node, formula: Formula, learnt_from: Code | Data) -> Code:
+    return _settled(r("@left ~ @right", left=left, right=right_side(formula)), formula, learnt_from)
+
+
 def _settled(written: Code, formula: Formula, learnt_from: Code | Data | None) -> Code:
     if _takes_columns_away(formula):
         written = r("formula(terms(@written, simplify = TRUE))", written=written)
@@ -183,10 +187,7 @@ class Model:
 
     def formula(self, learnt_from: Code | Data | None = None) -> Code:
         formula, model = self.regression.formula, self.model
-        left, right = response_in_r(self.regression), right_side(formula)
-        written = _settled(
-            r("@left ~ @right", left=left, right=right), formula, learnt_from or self.data()
-        )
+        written = two_sided(response_in_r(self.regression), formula, learnt_from or self.data())
         return block(
             r("library(survival)") if formula.pair == "Surv" else None,
             r("formula <- @written", written=written),
