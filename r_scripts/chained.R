@@ -19,13 +19,14 @@ shared_design <- function(data, used, analysis) {
   coders <- lapply(data[used], function(column) {
     observed <- column[!is.na(column)]
     plain <- prior_coding(observed)
-    curve <- curve_of(observed)
+    curve <- curve_of(column)
     if (is.null(curve)) return(list(code = plain, role = rep("plain", ncol(plain(observed)))))
-    curved <- prior_coding(curve(observed))
-    list(code = function(v) cbind(plain(v), curved(curve(v))), role = c("plain", "curve"))
+    curved <- prior_coding(curve$at(observed))
+    list(code = function(v) cbind(plain(v), curved(curve$at(v))), role = c("plain", "curve"), skewed = curve$is_log)
   })
   roles <- lapply(coders, `[[`, "role")
   coding <- list(role = c("intercept", unlist(roles, use.names = FALSE)), owner = c("", rep(used, lengths(roles))))
+  coding$skewed <- names(Filter(function(coder) isTRUE(coder$skewed), coders))
   coding$column <- function(name, values) coders[[name]]$code(values)
   coding$terms <- function(rows) NULL
   if (!is.null(analysis)) {
@@ -54,8 +55,7 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
 
   shape <- list(terms = c(1, of(predictors, "plain"), if (is_outcome) nonlinear))
   if (method == "lrd") {
-    free <- setdiff(predictors, if (is_outcome) analysis$covariates)
-    skewed <- Filter(function(other) length(of(other, "curve")) && is_skewed(na.omit(data[[other]])), free)
+    skewed <- setdiff(intersect(predictors, coding$skewed), if (is_outcome) analysis$covariates)
     shape <- chosen_shape(y, coding$observed, shape$terms, of(predictors, "curve"), of(skewed, "curve"), of(skewed, "plain"))
   }
   made <- function(power) {
@@ -98,8 +98,9 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
   terms <- which(coding$role == "term")
   weighed <- unlist(lapply(visits, function(visit) visit$own$terms))
 
-  for (sweep in seq_len(sweeps)) {
-    outcome <- if (length(weighed) && sweep > min(2, sweeps - 1)) drawn_outcome(data, x, coding, analysis, weighed)
+  opening <- if (length(weighed)) min(2, length(visits)) else 0
+  for (sweep in seq_len(opening + sweeps)) {
+    outcome <- if (length(weighed) && sweep > opening) drawn_outcome(data, x, coding, analysis, weighed)
     for (visit in visits) {
       name <- visit$name
       holes <- visit$holes

@@ -63,8 +63,12 @@ linear_analysis <- function(y, x) {
   weights <- rexp(length(y))
   known <- function(fit) replace(fit$coefficients, is.na(fit$coefficients), 0)
 
-  bend <- known(lm.wfit(cbind(1, eta, eta^2), y, weights))
-  mean_at <- function(eta) bend[1] + bend[2] * eta + bend[3] * eta^2
+  # The bend is the part of the square that the straight line lacks. It is not extrapolated.
+  ends <- range(eta)
+  line <- known(lm.fit(cbind(1, eta), eta^2))
+  square <- function(eta) eta^2 - line[1] - line[2] * eta
+  bend <- known(lm.wfit(cbind(square(eta)), y - eta, weights))
+  mean_at <- function(eta) eta + bend * square(pmin(pmax(eta, ends[1]), ends[2]))
   residual <- y - mean_at(eta)
   slope <- known(suppressWarnings(glm.fit(cbind(1, eta), abs(residual), weights, family = quasipoisson())))
   spread_at <- function(eta) exp(slope[1] + slope[2] * eta)

@@ -106,10 +106,17 @@ drawn_counts <- function(y, x) {
       )
     }, start, prior_precision(x))
   }
+  alpha <- 0
   fit <- mode_at(0, c(log(mean(y) + 0.01), numeric(ncol(x) - 1)))
-  mu <- exp(drop(x %*% fit$beta))
-  alpha <- sum((y - mu)^2 - mu) / sum(mu^2)
-  if (alpha < 2 * sqrt(2 / sum(mu^2))) alpha <- 0 else fit <- mode_at(alpha, fit$beta)
+  for (round in 1:3) {
+    mu <- exp(drop(x %*% fit$beta))
+    weights <- 1 / (1 + alpha * mu)^2
+    excess <- (y - mu)^2 * nrow(x) / max(1, nrow(x) - ncol(x)) - mu
+    alpha <- sum(weights * excess) / sum(weights * mu^2)
+    if (alpha < 2 * sqrt(2 / sum(weights * mu^2))) alpha <- 0
+    fit <- mode_at(alpha, fit$beta)
+    if (alpha == 0) break
+  }
   list(beta = normal_about(fit$beta, fit$root), alpha = alpha)
 }
 

@@ -11,7 +11,8 @@ log_scale <- function(observed, origin) {
   list(
     to = function(v) {
       distance <- side * (v - origin)
-      side * (log(pmax(distance, near)) + pmin(distance / near - 1, 0))
+      further <- pmin(pmax(distance / far - 1, 0), 50)
+      side * (log(pmin(pmax(distance, near), far)) + pmin(distance / near - 1, 0) + expm1(further))
     },
     back = function(z) {
       z <- side * z
@@ -31,30 +32,31 @@ log_scales <- function(observed) {
   lapply(c(if (low > 0) 0, below, above), log_scale, observed = observed)
 }
 
-is_skewed <- function(observed) {
-  centred <- observed - mean(observed)
-  mean(centred^3) / mean(centred^2)^1.5 > 0.8
-}
+evenly_spaced <- function(n) 1 + floor((seq_len(min(n, 2500)) - 1) * n / min(n, 2500))
 
-# The function that gives a predictor's curve, or NULL if it has none.
-curve_of <- function(observed) {
-  if (!is.numeric(observed) || length(unique(observed)) < 4) return(NULL)
+# A predictor's curve, as a function, and whether that is its logarithm; NULL if it has none.
+curve_of <- function(column) {
+  observed <- na.omit(column[evenly_spaced(length(column))])
+  if (!is.numeric(column) || length(unique(observed)) < 4) return(NULL)
   low <- min(observed)
   high <- max(observed)
   centre <- mean(observed)
-  if (!is_skewed(observed)) return(function(v) (pmin(pmax(v, low), high) - centre)^2)
-  origin <- low - 0.1 * (centre - low)
-  log_scale(observed, if (low > 0) max(origin, 0) else origin)$to
+  if (mean((observed - centre)^3) / mean((observed - centre)^2)^1.5 <= 0.8) {
+    return(list(at = function(v) (pmin(pmax(v, low), high) - centre)^2, is_log = FALSE))
+  }
+  origin <- max(low - 0.1 * (centre - low), if (low > 0) 0)
+  list(at = function(v) log(pmax(v, low) - origin), is_log = TRUE)
 }
 
-# The rows in which the choice is made. `x` is NA where a predictor is missing.
+# The rows in which the choice is made. The columns of `x` are centred, and NA at their holes.
 pilot_rows <- function(y, x) {
-  rows <- which(!is.na(y))
-  if (length(rows) > 2500) rows <- rows[round(seq(1, length(rows), length.out = 2500))]
-  closeness <- abs(suppressWarnings(cor(y[rows], x[rows, , drop = FALSE], use = "pairwise.complete.obs")))
-  if (all(is.na(closeness))) return(rows)
+  rows <- evenly_spaced(length(y))
+  filled <- cbind(y - mean(y, na.rm = TRUE), x)[rows, , drop = FALSE]
+  filled[is.na(filled)] <- 0
+  closeness <- crossprod(filled[, -1], filled[, 1])^2 / (colSums(filled^2)[-1] + 1e-9)
+  rows <- rows[!is.na(y[rows])]
   known <- !is.na(x[rows, which.max(closeness)])
-  if (mean(known) < 0.5) rows else rows[known]
+  if (sum(known) < length(rows) / 2) rows else rows[known]
 }
 
 # The scale of `y`, and the columns of `x` that predict it. It starts from the columns `plain`.
@@ -76,7 +78,7 @@ chosen_shape <- function(y, x, plain, curves, logs, logged) {
   chi_squares <- function(residual, design) {
     size <- colSums(design$left^2)
     explained <- drop(crossprod(design$left, residual))^2 / size / sum(residual^2)
-    ifelse(size > 1e-6 * nrow(x), -df * log1p(-pmin(explained, 1 - 1e-12)), 0)
+    ifelse(size > 1e-6 * nrow(x), -(nrow(x) - length(design$terms)) * log1p(-pmin(explained, 1 - 1e-12)), 0)
   }
   usual <- design(plain, curves)
   in_logs <- design(c(setdiff(plain, logged), logs), c(setdiff(curves, logs), logged))

@@ -13,6 +13,7 @@ import pandas as pd
 from pybridge.errors import Notice, RError, counted, distinct, listed
 from pybridge.files import PathLike
 from pybridge.parallel import Progress, silent
+from pybridge.rbridge.default_mice import MiceDefault
 from pybridge.rbridge.jobs import MAX_CELLS, Job, Reply
 from pybridge.rbridge.pairing import jobs_for
 from pybridge.rbridge.reproduction import write_folder
@@ -48,6 +49,8 @@ class Check(Result):
     """The parts of the result that no check covers, and the checks that did not run."""
     headline_checked: bool
     """Whether all the figures that the result exists to give were compared."""
+    mice_default: MiceDefault | None = None
+    """For a pooled fit, what mice's defaults give. It has no part in any verdict."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -89,7 +92,13 @@ class Check(Result):
         return f"Not checked: {'; '.join(self.not_checked)}." if self.not_checked else ""
 
     def text(self) -> str:
-        return "\n\n".join(filter(None, [super().text(), wrapped(self.omissions(), "  ")]))
+        beside = self.mice_default.text() if self.mice_default else ""
+        return "\n\n".join(filter(None, [super().text(), wrapped(self.omissions(), "  "), beside]))
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (
+            self.mice_default._repr_html_() if self.mice_default else ""
+        )
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(map(asdict, self.rows), columns=[field.name for field in fields(Row)])
@@ -108,7 +117,12 @@ class Check(Result):
         return {"ok": self.ok, "headline_checked": self.headline_checked, **self.counts}
 
     def details(self) -> dict[str, Any]:
-        return {"rows": self.rows, "not_checked": self.not_checked, "versions": self.versions}
+        return {
+            "rows": self.rows,
+            "not_checked": self.not_checked,
+            "versions": self.versions,
+            "mice_default": self.mice_default,
+        }
 
     def export(self, folder: PathLike) -> None:
         """Write a new folder with the data and a plain R script that reproduces the R column.
@@ -125,20 +139,26 @@ def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = si
     the checks affected get the verdict "not_run" and say why.
     """
     planned = list(jobs_for(result))
-    jobs = _within_reach([job for job in planned if job.reference])
+    jobs = _within_reach([job for job in planned if job.reference and job.beside is None])
+    shown = next((job for job in planned if job.beside is not None), None)
+    mice_default = None
     rows: list[Row] = []
     versions: dict[str, str] = {}
     runnable = [job for job in jobs if not job.why_not]
     try:
         with Session(timeout=timeout) as session:
             progress("Starting R", 0, len(jobs))
-            versions = session.versions(dict.fromkeys(job.reference for job in jobs))
+            versions = session.versions(dict.fromkeys(j.reference for j in planned if j.reference))
             runnable, workspace = [], Workspace(session)
             for done, job in enumerate(jobs):
                 progress(f"Checking in R: {job.reference}, {job.title}", done, len(jobs))
                 found = _run(job, workspace, versions, rows)
                 runnable += [job] if workspace.ran is job else []
                 rows += found
+            if shown:
+                progress("Imputing with mice's defaults", len(jobs), len(jobs))
+                mice_default = MiceDefault.of(shown, workspace)
+                runnable += [shown] if mice_default.rows else []
     except RError as error:
         rows = [_not_run(job, str(error)) for job in jobs]
     unrun = [row for row in rows if row.verdict == "not_run"]
@@ -154,6 +174,7 @@ def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = si
             dict.fromkeys([*(r.check for r in unrun), *(j.title for j in uncovered)])
         ),
         headline_checked=any(row.headline for row in rows) and not missed,
+        mice_default=mice_default,
         notices=distinct(map(Notice, [*(row.note for row in rows if row.note), *conventions])),
         **result.origin,
     )

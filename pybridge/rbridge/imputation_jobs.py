@@ -34,7 +34,9 @@ MAX_IMPUTED_CELLS = 300_000
 _NOT_IN_MICE = ("lrd", "negbin")
 _IN_R = {n: n for n in ("pmm", "norm", "logreg", "polyreg", "polr", "cart", *_NOT_IN_MICE)}
 _IN_R["mvn"] = "norm"
-_RESTRICTED = re.compile(r"(^|, )(between .+ and |only where )")  # the details of bounds, conditions
+_RESTRICTED = re.compile(
+    r"(^|, )(between .+ and |only where )"
+)  # the details of bounds, conditions
 _AUGMENTATION = (
     "mice's pseudo-observations flatten the models of categorical columns with strong predictors. "
     "With a hundredth of their weight, mice agrees with us."
@@ -107,13 +109,13 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
     yield job
 
 
-def _cells(imputed: Imputations) -> int:
+def cells_of(imputed: Imputations) -> int:
     return imputed.table.rows * len(imputed.plan.columns)
 
 
 def _sweeps(imputed: Imputations) -> int:
     """As many as ours, since chains that needed more may still drift; for large data, fewer."""
-    affordable = max(_SWEEPS, _SWEEPS * MAX_IMPUTED_CELLS // (10 * _cells(imputed)))
+    affordable = max(_SWEEPS, _SWEEPS * MAX_IMPUTED_CELLS // (10 * cells_of(imputed)))
     return min(imputed.iterations or 1, affordable)
 
 
@@ -125,9 +127,11 @@ def _steps(imputed: Imputations) -> list[ColumnPlan]:
     if plan.imported:
         raise _NotCovered("Imputations made by another program have no known model.")
     passive = any(step.detail.startswith(COMPUTED) for step in plan.steps)
-    if passive or any(_RESTRICTED.search(step.detail) or step.method not in _IN_R for step in steps):
+    if passive or any(
+        _RESTRICTED.search(step.detail) or step.method not in _IN_R for step in steps
+    ):
         raise _NotCovered(_NOT_COVERED)
-    if _cells(imputed) > MAX_IMPUTED_CELLS:
+    if cells_of(imputed) > MAX_IMPUTED_CELLS:
         raise _NotCovered(f"R would take too long beyond {MAX_IMPUTED_CELLS:,} cells.")
     return steps
 

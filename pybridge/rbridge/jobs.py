@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pybridge.numerics.linalg import Array
@@ -76,6 +77,8 @@ class Job:
     """The title of a job that must agree before `fault` may explain a difference."""
     without_fault: Code | None = None
     """Or another answer, free of that fault, which must agree."""
+    beside: pd.DataFrame | None = None
+    """Our term, estimate and std_error, if R's are only shown beside them and get no verdict."""
 
     @property
     def data(self) -> list[Data]:

@@ -18,6 +18,7 @@ from pybridge.models.checks import FitChecks
 from pybridge.models.joint_tests import Test
 from pybridge.models.result import Fit
 from pybridge.rbridge.code import Code, block, r
+from pybridge.rbridge.default_mice import default_mice_jobs
 from pybridge.rbridge.delta_jobs import delta_jobs
 from pybridge.rbridge.dropout_jobs import joint_job, mixture_job, reference_jobs, weighted_job
 from pybridge.rbridge.estimand_jobs import derived_job, term_tests_jobs, test_job
@@ -120,6 +121,7 @@ def _fit_jobs(fit: Fit) -> Iterator[Job]:
         yield from within("Under MAR", _with_additions(model.under_mar), headline=False)
     elif model.pooled and not isinstance(model, ReferenceFit):
         yield not_covered("the imputations themselves, which R was given")
+        yield from default_mice_jobs(model)
 
 
 @jobs_for.register(Test)
@@ -153,6 +155,7 @@ def _sensitivity_jobs(result: Sensitivity) -> Iterator[Job]:
         yield from delta_jobs(result, curve)
     for assumption, fit in result.alternatives:
         yield from within(assumption, _with_additions(fit), headline=isinstance(fit, ReferenceFit))
+    yield from default_mice_jobs(result.fit)
 
 
 @jobs_for.register
@@ -181,6 +184,8 @@ def _study_jobs(study: Study) -> Iterator[Job]:
     if study.screened_out:
         yield not_covered("the tests of screened-out candidates")
     yield from optimism_jobs(study)
+    if study.stage_two:
+        yield from default_mice_jobs(study.stage_two.fit)
 
 
 def _stage_of(study: Study, stage: Stage) -> Iterator[Job]:
@@ -205,3 +210,4 @@ def _comparison_jobs(comparison: Comparison) -> Iterator[Job]:
         if fit and fit.pooled and fit.sample:
             own = imputation_jobs(fit.sample.imputations, fit)
             yield from within(approach.method, own, headline=False)
+            yield from default_mice_jobs(fit)

@@ -33,6 +33,13 @@ write.csv(results, "results.csv", row.names = FALSE, fileEncoding = "UTF-8")
 options(width = 200)
 print(results, right = FALSE)"""
 
+_BESIDE = """\
+beside <- read.csv("mice_default.csv", encoding = "UTF-8")
+beside$mice_estimate <- answers[[@number]]$estimate
+beside$mice_std_error <- answers[[@number]]$std_error
+write.csv(beside, "mice_default.csv", row.names = FALSE, fileEncoding = "UTF-8")
+print(beside, right = FALSE)"""
+
 
 def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
     require_new_folder(folder)
@@ -52,6 +59,8 @@ def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
     for number, job in enumerate(jobs, 1):
         answer = r("answers[[@number]] <- @answer", number=number, answer=job.answer)
         comments = [f"{number}. {job.title} ({job.reference})", *job.conventions]
+        if job.beside is not None:
+            answer = block(answer, r(_BESIDE, number=number))
         sections.append(_section(comments, block(job.setup, answer), variables, defined))
     scripts = _needed("\n".join(sections))
     sources = "\n".join(f'source("scripts/{path.name}")' for path in scripts)
@@ -62,6 +71,8 @@ def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
         for variable, part in data.items():
             write_table(part.numbers(), scratch / f"{variable}.csv", missing="NA")
         write_table(_quantities(jobs), scratch / "quantities.csv")
+        for ours in (job.beside for job in jobs if job.beside is not None):
+            write_table(ours, scratch / "mice_default.csv")
         script = "\n\n".join([f"{_OPENING}\n{sources}", *sections, _CLOSING])
         (scratch / "check.R").write_text(script + "\n", encoding="utf-8")
 
