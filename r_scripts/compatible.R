@@ -46,13 +46,21 @@ cox_analysis <- function(y, x) {
   known <- !is.na(y)
   fit <- survival::coxph(y[known] ~ survival::ridge(x[known, -1, drop = FALSE], theta = 1, scale = FALSE))
   beta <- c(0, coef(fit) + drop(rnorm(ncol(x) - 1) %*% chol(fit$var)))
-  time <- y[known, "time"]
-  event <- y[, "status"]
-  at <- match(time, sort(unique(time)))
-  at_risk <- rev(cumsum(rev(rowsum(exp(drop(x[known, ] %*% beta)), at))))
-  baseline <- replace(numeric(nrow(x)), known, cumsum(rowsum(event[known] * rexp(length(at)), at) / at_risk)[at])
-  event[!known] <- 0
+  event <- ifelse(known, y[, "status"], 0)
+  baseline <- replace(numeric(nrow(x)), known, drawn_baseline(y[known, "time"], event[known], exp(drop(x %*% beta))[known]))
   list(beta = beta, loglik = function(rows, eta) event[rows] * eta - baseline[rows] * exp(eta))
+}
+
+# The cumulative baseline hazard at each row's time. Ties are Efron's, as in coxph: of d tied events,
+# each has left the risk set by a share j/d when j of them have happened.
+drawn_baseline <- function(time, event, risk) {
+  at <- match(time, sort(unique(time)))
+  events <- drop(rowsum(event, at))
+  when <- rep(seq_along(events), events)
+  gone <- (sequence(events) - 1) / events[when]
+  steps <- rexp(length(when)) / (rev(cumsum(rev(rowsum(risk, at))))[when] - gone * rowsum(risk * event, at)[when])
+  by_time <- function(values) as.vector(tapply(values, factor(when, seq_along(events)), sum, default = 0))
+  cumsum(by_time(steps))[at] - event * by_time(steps * gone)[at]
 }
 
 linear_analysis <- function(y, x) {
