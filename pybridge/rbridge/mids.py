@@ -22,7 +22,11 @@ _DAY = 86_400  # seconds
 
 
 def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> None:
-    """In R, readRDS(path) then works with complete(), with(), pool() and plot(). Needs R."""
+    """In R, readRDS(path) then works with complete(), with(), pool() and plot(). Needs R.
+
+    It names the methods that were run. mice lacks lrd, negbin and tobit, so it cannot go on with
+    such chains.
+    """
     if imputed.computed:
         raise DataError(
             f"A mids cannot hold {listed(imputed.computed)}, whose observed cells differ between "

@@ -61,8 +61,12 @@ def test_little_on_airquality(from_r):
 
 
 @pytest.mark.parametrize("name", ["mice::boys", "mice::nhanes2", "survival::pbc"])
-def test_rs_examples_run_with_defaults_and_agree_with_mice(from_r, name):
-    imputed = pb.impute(from_r(name), seed=1)
+def test_rs_examples_agree_with_mice_under_its_methods(from_r, name):
+    data = from_r(name)
+    numbers = [
+        step.column for step in pb.impute(data, m=2, seed=1).plan.steps if step.method == "lrd"
+    ]
+    imputed = pb.impute(data, method=dict.fromkeys(numbers, "pmm"), seed=1)
     assert imputed.complete(0).notna().all(axis=None)
     others = pb.check_r(imputed).tidy().query("verdict != 'agree'")
     if name == "mice::boys":
@@ -72,6 +76,13 @@ def test_rs_examples_run_with_defaults_and_agree_with_mice(from_r, name):
             (others["verdict"] != "reference_fault") | ~others["quantity"].str.contains("phb|gen")
         ]
     assert others["quantity"].tolist() == []
+
+
+@pytest.mark.parametrize("name", ["mice::boys", "mice::nhanes2", "survival::pbc"])
+def test_rs_examples_run_with_defaults_and_agree(from_r, name):
+    imputed = pb.impute(from_r(name), seed=1)
+    assert imputed.complete(0).notna().all(axis=None)
+    assert set(pb.check_r(imputed).tidy()["verdict"]) == {"agree"}
 
 
 def test_r_files_keep_factors_labels_dates_and_missing_values(r, tmp_path):

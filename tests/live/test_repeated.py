@@ -77,7 +77,7 @@ def test_a_comparison_and_its_screens():
     comparison = pb.compare("score ~ arm * visit", TRIAL, model=pb.MMRM("id", "visit"), m=3, seed=1)
     found = verdicts(comparison) | verdicts(comparison.mechanism) | verdicts(comparison.dropout)
     assert found == {
-        (package, "agree") for package in ("mmrm", "geepack", "mice", "sandwich", "stats", "base")
+        (package, "agree") for package in ("mmrm", "geepack", "sandwich", "stats", "base")
     }
 
 
