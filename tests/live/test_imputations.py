@@ -1,4 +1,4 @@
-"""R's own imputations agree with ours, and differ from faulty ones. mice's default stands beside."""
+"""R agrees with our imputations and differs from faulty ones. mice's default stands beside."""
 
 import json
 from dataclasses import replace
