@@ -6,6 +6,10 @@ impute_by_chains <- function(data, used, imputed, method, m, sweeps, predictors 
   if (is.null(predictors)) predictors <- lapply(imputed, function(name) setdiff(used, name))
   within_groups(data, used, imputed, m, by, function(group) {
     coding <- shared_design(group, used, analysis)
+    if (!is.null(analysis)) {
+      straight <- intersect(unlist(analysis$involves[!analysis$nonlinear]), names(Filter(anyNA, group)))
+      analysis$logged <- intersect(coding$skewed, intersect(compatible, straight))
+    }
     visits <- lapply(which(vapply(group[imputed], anyNA, NA)), function(j) {
       planned_visit(group, imputed[j], method[j], predictors[[j]], imputed[-seq_len(j)], coding, analysis, imputed[j] %in% compatible, by)
     })
@@ -121,7 +125,8 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
 
 # One sweep's draw of the analysis model, and of the outcome's part in the auxiliaries.
 drawn_outcome <- function(data, x, coding, analysis, weighed) {
-  design <- x[, coding$role %in% c("intercept", "term"), drop = FALSE]
+  logs <- which(coding$role == "curve" & coding$owner %in% analysis$logged)
+  design <- x[, c(which(coding$role %in% c("intercept", "term")), logs), drop = FALSE]
   drawn <- drawn_analysis(analysis$kind, analysis$response(data), design)
   stand_ins <- which(coding$owner %in% analysis$stand_ins & coding$role == "plain")
   auxiliary <- intersect(weighed, which(!coding$owner %in% c("", analysis$covariates)))
@@ -130,8 +135,9 @@ drawn_outcome <- function(data, x, coding, analysis, weighed) {
     part[, auxiliary] <- outcome_in_auxiliaries(x[, auxiliary, drop = FALSE], design, x[, stand_ins, drop = FALSE])
   }
   loglik <- function(data, rows, name, values) {
-    tried <- lapply(data[analysis$covariates], `[`, rows)
-    drawn$loglik(rows, drop(cbind(1, coding$terms(list2DF(replace(tried, name, list(values))))) %*% drawn$beta))
+    tried <- list2DF(replace(lapply(data[analysis$covariates], `[`, rows), name, list(values)))
+    logged <- lapply(coding$owner[logs], function(owner) coding$column(owner, tried[[owner]])[, 2])
+    drawn$loglik(rows, drop(cbind(1, coding$terms(tried), do.call(cbind, logged)) %*% drawn$beta))
   }
   list(stand_ins = stand_ins, part = part, loglik = loglik)
 }

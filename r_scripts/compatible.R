@@ -76,6 +76,8 @@ linear_analysis <- function(y, x) {
   line <- known(lm.fit(cbind(1, eta), eta^2))
   square <- function(eta) eta^2 - line[1] - line[2] * eta
   bend <- known(lm.wfit(cbind(square(eta)), y - eta, weights))
+  lean <- square(eta) * (y - eta)
+  bend <- bend * max(0, 1 - 4 * sum(lean^2) / sum(lean)^2, na.rm = TRUE)
   mean_at <- function(eta) eta + bend * square(pmin(pmax(eta, ends[1]), ends[2]))
   residual <- y - mean_at(eta)
   slope <- known(suppressWarnings(glm.fit(cbind(1, eta), abs(residual), weights, family = quasipoisson())))

@@ -14,7 +14,7 @@ delta_multiples <- function(observed, name, long = NULL, visits = NULL, multiple
 }
 
 # A shifted value stays where the model is defined: a proportion within 0 and 1; a count, or
-# anything under a logarithm or a root, at or above the lowest observed.
+# anything under a logarithm or a root, goes no further down than the lowest observed.
 shift_limits <- function(formula, family, observed, name) {
   under_logarithm <- function(node) {
     is.call(node) && (grepl("^(log|sqrt)", as.character(node[[1]])) && name %in% all.vars(node) || any(vapply(as.list(node)[-1], under_logarithm, NA)))
@@ -27,12 +27,15 @@ shift_limits <- function(formula, family, observed, name) {
 }
 
 # A function from each row's delta to the completed data sets, for a continuous column.
-shifting <- function(sets, name, limits) {
-  function(delta) lapply(sets, function(set) {
+# Under a threshold, whole numbers move by whole steps: a fraction of one moves that share of them.
+shifting <- function(sets, name, limits, whole_steps = FALSE) {
+  function(delta) Map(function(set, i) {
     moved <- delta != 0
-    set[[name]][moved] <- pmin(pmax(set[[name]][moved] + delta[moved], limits[1]), limits[2])
+    if (whole_steps) delta <- floor(delta + ((sqrt(5) - 1) / 2 * seq_along(delta) + i / length(sets)) %% 1)
+    values <- set[[name]][moved]
+    set[[name]][moved] <- pmin(pmax(values + delta[moved], pmin(limits[1], values)), limits[2])
     set
-  })
+  }, sets, seq_along(sets))
 }
 
 # The same for a binary or ordinal column, whose log-odds move. It is imputed again, by R's own

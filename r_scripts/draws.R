@@ -137,8 +137,10 @@ by_normal <- function(observed) {
 by_counts <- function(observed) {
   function(y, x, new, times) {
     drawn <- drawn_counts(y, x)
-    mu <- rep(exp(drop(new %*% drawn$beta)), times)
-    equally_likely(if (drawn$alpha == 0) rpois(length(mu), mu) else rnbinom(length(mu), 1 / drawn$alpha, mu = mu), times)
+    most <- 3 * max(observed, 1)
+    mu <- rep(pmin(exp(drop(new %*% drawn$beta)), most), times)
+    counts <- if (drawn$alpha == 0) rpois(length(mu), mu) else rnbinom(length(mu), 1 / drawn$alpha, mu = mu)
+    equally_likely(pmin(counts, most), times)
   }
 }
 

@@ -8,25 +8,45 @@ by_local_residuals <- function(observed, scale, power) {
     beta <- drawn_linear(z, x)$beta
     fitted <- drop(x %*% beta)
     predicted <- drop(new %*% beta)
-    donor <- local_donors(fitted, predicted, max(length(y)^power, 4), times)
+    donor <- local_donors(fitted, predicted, max(length(y)^power, 7), times)
+    if (length(rules$spikes) && is.null(rules$list)) {
+      free <- !y %in% rules$spikes
+      slope <- drawn_slope(z[free], fitted[free])
+      fitted <- slope * fitted
+      predicted <- slope * predicted
+    }
     values <- made_possible(scale$back(predicted + (z - fitted)[donor]), rules)
     equally_likely(ifelse(y[donor] %in% rules$spikes, y[donor], values), times)
   }
 }
 
+# Of z on x, under a standard normal prior.
+drawn_slope <- function(z, x) {
+  x <- x - mean(x)
+  variance <- sum(lm.fit(cbind(1, x), z)$residuals^2) / max(1, length(z) - 2) + 1e-12
+  precision <- sum(x^2) / variance + 1
+  rnorm(1, sum(x * z) / variance / precision, 1 / sqrt(precision))
+}
+
 # `times` donors for each recipient, by the approximate Bayesian bootstrap within its class.
 local_donors <- function(fitted, predicted, size, times) {
   n <- length(fitted)
-  sorted <- order(fitted, runif(n))
-  class <- ceiling(seq_len(n) * max(1, floor(n / size)) / n)
-  below <- findInterval(predicted, fitted[sorted], left.open = TRUE)
-  tied <- findInterval(predicted, fitted[sorted]) - below
-  place <- below + ifelse(tied > 0, ceiling(runif(length(below)) * tied), rbinom(length(below), 1, 0.5))
-  joins <- rep(class[pmin(pmax(place, 1), n)], times)
+  count <- max(1, floor(n / size))
+  # Rounding error must not part equal predictions.
+  grain <- 1e-9 * max(abs(fitted), 1e-300)
+  fitted <- round(fitted / grain)
+  sorted <- order(fitted)
+  class <- pmin(floor((rank(fitted)[sorted] - 0.5) * count / n), count - 1) + 1
+  between <- (fitted[sorted][-1] + fitted[sorted][-n]) / 2
+  joins <- rep(class[1 + findInterval(round(predicted / grain), between)], times)
 
-  pools <- lapply(split(sorted, class), function(donors) resampled(donors, max(1, length(donors) - 1)))
-  sizes <- lengths(pools, use.names = FALSE)
-  unlist(pools, use.names = FALSE)[cumsum(sizes)[joins] - floor(runif(length(joins)) * sizes[joins])]
+  pools <- lapply(seq_len(count), function(j) {
+    k <- max(sum(class == j), min(n, 7))
+    before <- min(max(sum(class < j) - ceiling((k - sum(class == j)) / 2), 0), n - k)
+    resampled(sorted[before + seq_len(k)], max(1, k - 3))
+  })
+  sizes <- lengths(pools)
+  unlist(pools)[cumsum(sizes)[joins] - floor(runif(length(joins)) * sizes[joins])]
 }
 
 resampled <- function(values, size) values[sample.int(length(values), size, replace = TRUE)]
@@ -44,8 +64,8 @@ value_rules <- function(observed) {
   natural <- c(1, 100)[above >= 0 & above < values[k] - quantile(observed, 0.95)]
   list(
     list = if (closed) values, spikes = values[spike], least = values[1], step = step_of(values),
-    floor = if (spike[1] || values[1] == 0) values[1] else -Inf,
-    ceiling = if (spike[k] || values[k] == 0) values[k] else min(natural, Inf)
+    floor = if (spike[1] || values[1] == 0) values[1] else 2 * values[1] - mean(observed),
+    ceiling = if (spike[k] || values[k] == 0) values[k] else min(natural, 2 * values[k] - mean(observed))
   )
 }
 
@@ -64,7 +84,7 @@ made_possible <- function(v, rules) {
     place <- approx(rules$list, seq_along(rules$list), v)$y
     return(rules$list[floor(place + runif(length(v)))])
   }
-  if (least > 0) v <- ifelse(v < least, least * exp(pmax(v / least - 1, -2)), v)
+  if (least > 0) v <- ifelse(v < least, least * exp(pmax(v / least - 1, -1)), v)
   if (rules$step == 0) return(v)
   steps <- floor((v - least) / rules$step + runif(length(v)))
   if (least > 0) steps <- pmax(steps, floor(1e-6 - least / rules$step) + 1)

@@ -7,17 +7,14 @@ own_scale <- list(to = identity, back = identity, log_slope = function(v) 0, log
 log_scale <- function(observed, origin) {
   side <- sign(observed[1] - origin)
   near <- min(abs(observed - origin))
-  far <- max(abs(observed - origin))
   list(
     to = function(v) {
       distance <- side * (v - origin)
-      further <- pmin(pmax(distance / far - 1, 0), 50)
-      side * (log(pmin(pmax(distance, near), far)) + pmin(distance / near - 1, 0) + expm1(further))
+      side * (log(pmax(distance, near)) + pmin(distance / near - 1, 0))
     },
     back = function(z) {
       z <- side * z
-      within <- exp(pmin(pmax(z, log(near)), log(far)))
-      origin + side * within * (1 + pmin(z - log(near), 0) + log1p(pmax(z - log(far), 0)))
+      origin + side * exp(pmin(pmax(z, log(near)), 600)) * (1 + pmin(z - log(near), 0))
     },
     log_slope = function(v) -log(abs(v - origin)),
     logs_predictors = side > 0
@@ -64,6 +61,8 @@ pilot_rows <- function(y, x) {
 chosen_shape <- function(y, x, plain, curves, logs, logged) {
   observed <- y[!is.na(y)]
   rows <- pilot_rows(y, x[, plain, drop = FALSE])
+  free <- rows[!y[rows] %in% value_rules(observed)$spikes]
+  if (length(free) - length(plain) >= 10) rows <- free
   df <- length(rows) - length(plain)
   if (df < 10 || length(unique(y[rows])) < 2) return(list(scale = own_scale, terms = plain))
   y <- y[rows]

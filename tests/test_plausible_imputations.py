@@ -6,22 +6,9 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import expit, said, table
+from tests.support import expit, nodes_and_deaths, said, table
 
 QUICK = {"seed": 1, "workers": 1}
-
-
-def nodes_and_deaths(n=4000):
-    """Half have no positive node, and therapy goes to those who do. The effect levels off."""
-    random = np.random.default_rng(0)
-    positive = random.random(n) < 0.5
-    nodes = positive * np.ceil(random.gamma(1.2, 4, n))
-    therapy = 1 * (random.random(n) < 0.02 + 0.3 * positive)
-    death = random.exponential(20 * np.exp(-0.6 * np.log1p(nodes)))
-    end = random.uniform(3, 12, n)
-    columns = {"years": np.minimum(death, end), "died": 1 * (death < end), "therapy": therapy}
-    full = pd.DataFrame(columns | {"nodes": nodes})
-    return full, full.assign(nodes=full["nodes"].mask(random.random(n) < 0.3))
 
 
 @pytest.mark.parametrize(

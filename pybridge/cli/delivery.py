@@ -174,6 +174,7 @@ def _json(result: Result, check: Check | None) -> str:
         content["r_check"] = check.to_dict()["rows"]
         content["r_agrees"] = check.agrees
         content["r_not_checked"] = list(check.not_checked)
+        content["r_mice_default"] = check.to_dict()["mice_default"]
     return json.dumps(content, indent=2, allow_nan=False)
 
 

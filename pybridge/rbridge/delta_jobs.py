@@ -106,7 +106,7 @@ def _definitions(
         yield call("set.seed", (result.seed or 0) % 2**31)
     else:
         limits = call("shift_limits", r("formula"), sample.regression.family, observed, name)
-        shifted = call("shifting", sets, name, limits)
+        shifted = call("shifting", sets, name, limits, whole_steps=curve.shift.dithered or None)
     yield r("shifted <- @shifted", shifted=shifted)
     yield r("multiples <- @multiples", multiples=_multiples(result, curve, model))
     yield r(

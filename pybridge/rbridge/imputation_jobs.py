@@ -19,7 +19,7 @@ from pybridge.errors import PybridgeError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.longitudinal import at_visit, baseline_parts
 from pybridge.imputation.plan import COMPATIBLE_DETAIL, COMPUTED, ColumnPlan
-from pybridge.imputation.substantive import HAZARD
+from pybridge.imputation.substantive import HAZARD, as_survival
 from pybridge.models.regression import Regression
 from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
@@ -34,9 +34,8 @@ MAX_IMPUTED_CELLS = 300_000
 _NOT_IN_MICE = ("lrd", "negbin")
 _IN_R = {n: n for n in ("pmm", "norm", "logreg", "polyreg", "polr", "cart", *_NOT_IN_MICE)}
 _IN_R["mvn"] = "norm"
-_RESTRICTED = re.compile(
-    r"(^|, )(between .+ and |only where )"
-)  # the details of bounds, conditions
+# The details of bounds and of conditions.
+_RESTRICTED = re.compile(r"(^|, )(between .+ and |only where )")
 _AUGMENTATION = (
     "mice's pseudo-observations flatten the models of categorical columns with strong predictors. "
     "With a hundredth of their weight, mice agrees with us."
@@ -153,6 +152,8 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
         raise _NotCovered(_NOT_COVERED)
     hazard, wanted = None, [*used, *imputed.plan.by, *(model.data().columns if model else ())]
     formula = _formula(imputed) if HAZARD in used or imputed.plan.model else None
+    if formula and imputed.plan.model == "Cox":
+        formula = as_survival(formula, "poisson", imputed.table) or formula
     if formula:
         wanted += formula.columns
         hazard = hazard_in_r(formula, imputed.table) if formula.pair == "Surv" else None

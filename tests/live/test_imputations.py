@@ -12,7 +12,7 @@ from benchmarks.designs import DESIGNS
 from pybridge.imputation.compatible import Outcome
 from pybridge.imputation.pilot import Pilot, Shape
 from pybridge.rbridge import default_mice
-from tests.support import agreeing, cohort, survival
+from tests.support import agreeing, cohort, nodes_and_deaths, survival
 
 SMALL = cohort(200)[["sbp", "age", "bmi", "smoker"]]
 
@@ -64,6 +64,24 @@ def test_heavily_tied_times_agree_in_the_coefficients():
     assert check.agrees
     assert "its own imputations: estimate of bmi" in set(check.tidy()["quantity"])
     assert len(check.mice_default.rows) == 2
+
+
+def test_events_over_person_time_agree():
+    data, formula = nodes_and_deaths(600)[1], "died ~ nodes + therapy + offset(log(years))"
+    assert agreeing(pb.impute(data, formula=formula, family="poisson", m=10, seed=1)) == {"base"}
+
+
+def test_fractional_shifts_of_a_whole_score_agree():
+    data = DESIGNS["bounded_repeated"](np.random.default_rng(1), 80).observed
+    shifted = pb.sensitivity(
+        "I(y <= 6) ~ arm + visit",
+        data.sample(frac=1, random_state=0),
+        model=pb.GEE("id", "visit"),
+        delta={"y": np.linspace(0, 1.5, 6)},
+        m=3,
+        seed=1,
+    )
+    assert shifted.curves[0].shift.dithered and pb.check_r(shifted).agrees
 
 
 def test_groups_and_mices_methods_among_ours():
