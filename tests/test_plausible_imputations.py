@@ -44,6 +44,14 @@ def test_height_does_not_drift_with_its_own_bmi(formula):
     assert formula is None or "lacked" not in said(pb.fit(formula, imputed))
 
 
+def test_an_echo_still_predicts_where_it_is_observed():
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, 1000))
+    data = pd.DataFrame({"x": x, "z": z, "echo": x + 3 * z + 0.1 * random.normal(size=1000)})
+    data.loc[:299, "x"] = data.loc[15:329, "echo"] = np.nan
+    assert pb.impute(data, m=2, **QUICK).cells["x"][0, :15] == approx(x[:15], abs=0.6)
+
+
 def test_an_outlying_predictor_gives_no_outlying_imputation():
     random = np.random.default_rng(0)
     x = np.append(random.normal(size=299), 500)

@@ -43,36 +43,42 @@ class Equations:
     ) -> None:
         self.spec, self.table, self.targets = spec, table, list(targets)
         self.bounds, self.group = bounds, group
-        formula = spec.substantive.formula if spec.substantive else None
-        self.layout = Layout(table, spec.names, formula)
+        self.formula = spec.substantive.formula if spec.substantive else None
+        self.layout = Layout(table, spec.names, self.formula)
         censored = [name for name in targets if spec.methods[name] == "tobit"]
         self.scales = {name: self._scale_of_censored(name) for name in censored}
         logs = {name: Curve.of_censored(scale) for name, scale in self.scales.items() if scale}
         pilot = Pilot(self.layout, logs)
         chooser = Chooser(spec, pilot)
-        equations = [self._equation(name, chooser, pilot) for name in targets]
-        echoes = {n for one in equations for n, why in one.left_out.items() if why == ECHO}
-        equations.sort(key=lambda equation: equation.name in echoes)
+        equations = {name: self._equation(name, chooser, pilot) for name in targets}
+        self.targets.sort(key=lambda name: any(name in own for own in chooser.echoes.values()))
+
         # Taken as straight, a skewed covariate's effect would call for ever larger imputations.
         plain = spec.substantive.as_they_stand if spec.substantive else []
-        self.bent = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
-        bent = (name for one in equations for name in (*one.shape.curved, *one.shape.logged))
-        if curves := {name: pilot.curves[name] for name in (*bent, *self.bent)}:
-            self.layout = Layout(table, spec.names, formula, curves)
+        levelling = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
+        shapes = [equation.shape for equation in equations.values()]
+        curved = [*levelling, *(name for s in shapes for name in (*s.curved, *s.logged))]
+        if curved:
+            curves = {name: pilot.curves[name] for name in curved}
+            self.layout = Layout(table, spec.names, self.formula, curves)
+
         self.plans: list[ColumnPlan] = []
         self.direct: list[Step] = []
         self.steps: list[Step] = []
-        fittable = bool(spec.substantive and spec.substantive.can_be_fitted(table))
-        for equation in equations:
-            step = self._direct(equation)
-            parts = self._split_for_twins(step, equation, chooser)
-            self.direct += parts
-            echoed = any(equation.left_out.get(other) == ECHO for other in spec.analysed)
-            compatible = fittable and spec.is_compatible(equation.name) and not echoed
-            weighed = compatible and step.method is not _only_value
-            self.steps += [self._compatible(step, equation)] if weighed else parts
-            self.plans.append(self._plan(equation, compatible))
-        self.outcome = self._outcome_model()
+        for name in self.targets:
+            self._add_steps(equations[name], chooser)
+        self.outcome = self._outcome_model(levelling)
+
+    def _add_steps(self, equation: _Equation, chooser: Chooser) -> None:
+        spec, step = self.spec, self._direct(equation)
+        parts = self._split_for_twins(step, equation, chooser)
+        echoed = any(equation.left_out.get(other) == ECHO for other in spec.analysed)
+        fittable = spec.substantive is not None and spec.substantive.can_be_fitted(self.table)
+        compatible = fittable and spec.is_compatible(equation.name) and not echoed
+        weighed = compatible and step.method is not _only_value
+        self.direct += parts
+        self.steps += [self._compatible(step, equation)] if weighed else parts
+        self.plans.append(self._plan(equation, compatible))
 
     def _equation(self, name: str, chooser: Chooser, pilot: Pilot) -> _Equation:
         spec, column = self.spec, self.table[name]
@@ -142,14 +148,14 @@ class Equations:
         terms = np.append(self._terms(equation, predictors), extra)
         return replace(step, terms=terms, fitted=self._applicable(name), compatible=True)
 
-    def _outcome_model(self) -> OutcomeModel | None:
+    def _outcome_model(self, curved: Sequence[str]) -> OutcomeModel | None:
         model, layout = self.spec.substantive, self.layout
         used = [step.terms for step in self.steps if step.compatible]
         if not model or not used:
             return None
         own = layout.terms(model.covariates, curved=layout.curves, nonlinear=True)
         auxiliary = np.setdiff1d(np.concatenate(used), own)
-        return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary, self.bent)
+        return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary, curved)
 
     def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:
         """Where a later twin is missing too, draw both as a block: this one without it."""

@@ -18,7 +18,7 @@ _MIN_CORRELATION = 0.1
 _MAX_AUTOMATIC = 25  # columns (van Buuren, 2018, section 6.3.2)
 _MAX_PARAMETERS = 1500  # in one multinomial model
 _ALWAYS_ROOM, _ROWS_PER_TERM = 20, 5  # where any column may be analysed
-_TOGETHER, _ECHO = 0.9, 0.7  # shares of the holes, and of the variance left by other columns
+_TOGETHER, _ECHO = 0.5, 0.7  # shares of the holes, and of the variance left by other columns
 _TWINS = 0.95
 _SAMPLE = 20_000
 
@@ -28,6 +28,7 @@ class Chooser:
         self.specification, self.pilot = specification, pilot
         self.table = table = pilot.layout.table
         self.names = specification.names
+        self.echoes: dict[str, list[str]] = {}
         wish = specification.wishes.predictors
         if wish not in (None, "auto") and not isinstance(wish, Mapping):
             raise DataError('predictors is "auto", or {column: its predictors or "auto"}.')
@@ -56,7 +57,9 @@ class Chooser:
         others = [other for other in self.names if other != name and other not in left_out]
         if wish is None:
             left_out |= self._weak(name, fitted, others, wanted)
-            left_out |= self._echoes(name, fitted, [o for o in others if o not in left_out])
+            self.echoes[name] = self._echoes(name, fitted, [o for o in others if o not in left_out])
+            holes = self.table[name].holes
+            left_out |= {o: ECHO for o in self.echoes[name] if self.table[o].missing[holes].all()}
             others = [other for other in others if other not in left_out]
         room = max(2, fitted_rows // 2)
         if self.table[name].kind == "nominal":
@@ -97,13 +100,13 @@ class Chooser:
         useful = self.pilot.useful(name, fitted, kept, auxiliaries)
         return {other: WEAK if wanted else CROWDED for other in auxiliaries if other not in useful}
 
-    def _echoes(self, name: str, fitted: Array, others: list[str]) -> dict[str, str]:
+    def _echoes(self, name: str, fitted: Array, others: list[str]) -> list[str]:
         """Columns that nearly fix this one but are missing with it, as BMI is with height.
 
-        They could only hand back its own imputations, and the pair would drift with every flaw in
-        its two regressions. So this one is imputed without them, and they from it.
+        There they only hand back its own imputations, and the pair would drift with every flaw in
+        its two regressions. So this one is imputed without them, and then they from it.
         """
-        own, found = self.table[name], {}
+        own, found = self.table[name], []
         for other in self.table.columns(others):
             later = (len(other.holes), self.names.index(other.name))
             if later < (len(own.holes), self.names.index(name)):
@@ -111,16 +114,16 @@ class Chooser:
             if other.missing[own.holes].mean() >= _TOGETHER and own.kind == "continuous":
                 rest = [o for o in others if o != other.name]
                 if self.pilot.explained_by(name, other.name, fitted, rest) > _ECHO:
-                    found[other.name] = ECHO
+                    found.append(other.name)
         return found
 
     def twins(self, name: str) -> list[str]:
-        """Nearly identical columns. Imputed from each other alone, the pair would never move."""
+        """Near copies and echoes. Imputed from each other alone, the pair would never move."""
         closeness = self._correlation[0][self.names.index(name)]
         return [
             other
             for other, r in zip(self.names, closeness, strict=True)
-            if r > _TWINS and other != name
+            if (r > _TWINS and other != name) or other in self.echoes.get(name, ())
         ]
 
     def _circular(self, name: str) -> dict[str, str]:
