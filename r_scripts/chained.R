@@ -18,7 +18,7 @@ impute_by_chains <- function(data, used, imputed, method, m, sweeps, predictors 
 }
 
 # One design serves every regression. Its columns have a `role`: the intercept; "plain" for the
-# columns of the data and "curve" for their curves; and "term" for the analysis model's design.
+# columns of the data and "curve" and "arms" for their curves; and "term" for the analysis model's design.
 shared_design <- function(data, used, analysis) {
   coders <- lapply(data[used], function(column) {
     observed <- column[!is.na(column)]
@@ -26,7 +26,9 @@ shared_design <- function(data, used, analysis) {
     curve <- curve_of(column)
     if (is.null(curve)) return(list(code = plain, role = rep("plain", ncol(plain(observed)))))
     curved <- prior_coding(curve$at(observed))
-    list(code = function(v) cbind(plain(v), curved(curve$at(v))), role = c("plain", "curve"), skewed = curve$is_log)
+    hyperbola <- function(v) sqrt(1 + ((v - mean(observed)) / sd(observed))^2)
+    arms <- prior_coding(hyperbola(observed))
+    list(code = function(v) cbind(plain(v), curved(curve$at(v)), arms(hyperbola(v))), role = c("plain", "curve", "arms"), skewed = curve$is_log)
   })
   roles <- lapply(coders, `[[`, "role")
   coding <- list(role = c("intercept", unlist(roles, use.names = FALSE)), owner = c("", rep(used, lengths(roles))))
@@ -78,7 +80,8 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
     list(rows = holes[!together], terms = shape$terms, method = made(0.5))
   )
   outcome_terms <- of(c(analysis$outcomes, analysis$stand_ins), c("plain", "curve"))
-  own <- if (compatible) list(rows = holes, terms = c(setdiff(shape$terms, outcome_terms), nonlinear), method = made(0.8))
+  squared <- coding$owner[intersect(shape$terms, of(setdiff(analysis$covariates, coding$skewed), "curve"))]
+  own <- if (compatible) list(rows = holes, terms = c(setdiff(shape$terms, outcome_terms), nonlinear, of(squared, "arms")), method = made(0.8))
   list(name = name, holes = holes, direct = Filter(function(part) length(part$rows), direct), own = own)
 }
 

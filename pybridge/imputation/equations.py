@@ -60,7 +60,10 @@ class Equations:
         curved = [*levelling, *(name for s in shapes for name in (*s.curved, *s.logged))]
         if curved:
             curves = {name: pilot.curves[name] for name in curved}
-            self.layout = Layout(table, spec.names, self.formula, curves)
+            own = [one for name, one in equations.items() if spec.is_compatible(name)]
+            squared = {n for one in own for n in one.shape.curved if not curves[n].is_logarithm}
+            flexible = squared.intersection(spec.substantive.covariates if spec.substantive else ())
+            self.layout = Layout(table, spec.names, self.formula, curves, flexible)
 
         self.plans: list[ColumnPlan] = []
         self.direct: list[Step] = []
@@ -145,7 +148,9 @@ class Equations:
         extra = np.arange(layout.width)[layout.extra]
         for other in (name, *equation.left_out):
             extra = np.setdiff1d(extra, layout.extra_with(other))
-        terms = np.append(self._terms(equation, predictors), extra)
+        # The outcome sends imputations into the tails, where a square alone would be a guess.
+        arms = [layout.blocks[n].stop - 1 for n in equation.shape.curved if n in layout.flexible]
+        terms = np.concatenate([self._terms(equation, predictors), extra, arms]).astype(np.intp)
         return replace(step, terms=terms, fitted=self._applicable(name), compatible=True)
 
     def _outcome_model(self, curved: Sequence[str]) -> OutcomeModel | None:
@@ -154,7 +159,8 @@ class Equations:
         if not model or not used:
             return None
         own = layout.terms(model.covariates, curved=layout.curves, nonlinear=True)
-        auxiliary = np.setdiff1d(np.concatenate(used), own)
+        arms = [layout.blocks[name].stop - 1 for name in layout.flexible]
+        auxiliary = np.setdiff1d(np.concatenate(used), [*own, *arms])
         return OutcomeModel(model, layout, self._applicable(model.outcome), auxiliary, curved)
 
     def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:

@@ -13,7 +13,7 @@ from pybridge.data.columns import Column
 from pybridge.data.design import Design
 from pybridge.data.formula import Formula, term_label
 from pybridge.data.table import Table
-from pybridge.imputation.scale import Curve
+from pybridge.imputation.scale import Curve, hyperbola
 from pybridge.limits import require_columns
 from pybridge.numerics.linalg import Array, standardise
 
@@ -27,7 +27,7 @@ class Layout:
     """An intercept, complete columns, incomplete ones, then the analysis formula's nonlinear terms.
 
     The first `fixed` terms are the same in every chain. A column's block is its span, followed by
-    its curve if it has one.
+    its curve if it has one, and then by a hyperbola if it is `flexible`.
     """
 
     def __init__(
@@ -36,8 +36,9 @@ class Layout:
         names: Sequence[str],
         formula: Formula | None,
         curves: Mapping[str, Curve] | None = None,
+        flexible: Collection[str] = (),
     ) -> None:
-        self.table, self.curves = table, curves or {}
+        self.table, self.curves, self.flexible = table, curves or {}, flexible
         self.blocks: dict[str, slice] = {}
         self.columns: dict[str, Column] = dict(zip(names, table.columns(names), strict=True))
         self.spans: dict[str, slice] = {}
@@ -56,9 +57,9 @@ class Layout:
             else:
                 self._origin[name] = seen.mean(), np.ptp(seen) or 1.0
                 priors.append(np.array([[0.5 / _LEVEL_SD**2]]))
-            if name in self.curves:
-                start += 1
-                priors.append(np.array([[SLOPE_SD**-2]]))
+            if bends := (name in self.curves) + (name in flexible):
+                start += bends
+                priors.append(np.eye(bends) / SLOPE_SD**2)
             self.blocks[name] = slice(self.spans[name].start, start)
         complete = (self.blocks[name] for name, c in self.columns.items() if not c.holes.size)
         self.fixed = max((block.stop for block in complete), default=1)
@@ -95,7 +96,8 @@ class Layout:
         terms = self.encode(name, values)
         if name not in self.curves:
             return terms
-        return np.concatenate([terms, self.curves[name](values)[..., None, :]], axis=-2)
+        parts = [terms, self.curves[name](values)[..., None, :]]
+        return np.concatenate([*parts, hyperbola(terms)] if name in self.flexible else parts, -2)
 
     def effect(self, name: str, slopes: Array, values: Array) -> Array:
         """The part of a linear predictor that values (chains or 1, ..., n) of a column make."""
@@ -103,11 +105,9 @@ class Layout:
         if terms.shape[-2] > 1:
             return (slopes[:, None, None] @ terms)[..., 0, :]
         effect = slopes[:, :1, None] * terms[..., 0, :]
-        return (
-            effect + slopes[:, 1:, None] * self.curves[name](values)
-            if slopes[:, 1:].any()
-            else effect
-        )
+        if slopes[:, 1:].any():
+            effect = effect + slopes[:, 1:2, None] * self.curves[name](values)
+        return effect
 
     @cached_property
     def shared(self) -> Array:
@@ -155,7 +155,7 @@ class Layout:
         """
         positions, wanted = [0], set(names)
         for name in filter(wanted.__contains__, self.columns):
-            span, block = self.spans[name], self.blocks[name]
+            span = self.spans[name]
             start = span.stop if name in logged else span.start
-            positions += range(start, block.stop if name in curved or name in logged else span.stop)
+            positions += range(start, span.stop + (name in curved or name in logged))
         return np.array([*positions, *(range(self.width)[self.extra] if nonlinear else ())])

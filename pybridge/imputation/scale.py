@@ -106,3 +106,8 @@ class Curve:
         return (
             (np.log(distance) if self.is_logarithm else distance**2) - self.centre
         ) / self.spread
+
+
+def hyperbola(z: Array) -> Array:
+    """Of a standardised column. Beside its square, it lets a curve's arms be straight or steep."""
+    return 2.5 * (np.hypot(1, z) - 1.35)

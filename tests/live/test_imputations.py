@@ -44,6 +44,7 @@ def test_direct_draws_agree(design, method):
     ("design", "model"),
     [
         ("several_incomplete", "linear"),
+        ("curved_covariates", "linear"),
         ("interaction", "logistic"),
         ("useful_auxiliary", "logistic"),
         ("predictor_of_counts", "count"),
