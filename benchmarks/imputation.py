@@ -41,9 +41,8 @@ def drawn(name, replicate):
     """A count's tail can look like codes for missing values, such as 8 and 9; here it is real."""
     case = DESIGNS[name](np.random.default_rng([2027, replicate]))
     counts = [label for label, column in case.observed.items() if column.isin([6, 7, 8, 9]).any()]
-    return case._replace(
-        observed=pb.declare(case.observed, real=dict.fromkeys(counts, [*range(5, 10), 88, 99]))
-    )
+    real = {label: [5, 6, 7, 8, 9, 88, 99] for label in counts}
+    return case._replace(observed=pb.declare(case.observed, real=real))
 
 
 def by_default(name, replicate, told, m=M):
