@@ -196,6 +196,7 @@ def test_without_r_native_results_are_untouched(command, monkeypatch, tmp_path):
     found = json.loads(run.stdout)
     assert [row["verdict"] for row in found.pop("r_check")] == ["not_run"]
     assert not found.pop("r_agrees") and "Little's test" in found.pop("r_not_checked")
+    assert found.pop("r_mice_default") is None
     assert found == pb.mcar_test(pb.read("d.csv")).to_dict() and "pybridge r install" in run.stderr
     assert (
         "pybridge r install" in Path("r.html").read_text()

@@ -24,9 +24,9 @@ def one_column(make, n=400, seed=0):
 
 @pytest.mark.parametrize("name", [name for name in DESIGNS if name not in KNOWN_MISSES])
 def test_intervals_cover_the_truth(name):
-    """A quick run of benchmarks/imputation.py. The limits allow three standard errors."""
-    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(40)])
-    assert coverage >= 84 and abs(bias) < 0.25 + 3 / np.sqrt(40)
+    """A quick run of benchmarks/imputation.py. The limits allow for its Monte Carlo error."""
+    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(60)])
+    assert coverage >= 84 and abs(bias) < 0.25 + 3 / np.sqrt(60)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_intervals_cover_the_truth(name):
 )
 def test_a_large_sample_gives_the_full_datas_coefficient(name, within):
     case = DESIGNS[name](np.random.default_rng(1), 20_000)
-    imputed = pb.impute(case.observed, formula=case.formula, family=case.family, m=3, **QUICK)
+    imputed = pb.impute(case.observed, formula=case.formula, family=case.family, m=10, **QUICK)
     ours, full = (pb.fit(case.formula, d, family=case.family) for d in (imputed, case.complete))
     assert interval(ours, case.term)[0] == approx(interval(full, case.term)[0], abs=within)
 

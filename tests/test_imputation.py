@@ -196,10 +196,11 @@ def test_chains_run_on_until_they_mix_and_say_so(monkeypatch):
     a, b, c = random.normal(size=(3, 1000))
     data = pd.DataFrame({"a": a, "b": b, "c": c, "nearly": a + b + c + random.normal(0, 0.2, 1000)})
     data.loc[:599, ["a", "nearly"]] = np.nan
-    imputed = pb.impute(data, seed=1)
+    looping = {"predictors": {"a": ["b", "c", "nearly"]}, "seed": 1}
+    imputed = pb.impute(data, **looping)
     assert imputed.iterations > 10 and "mixed" in said(imputed)
     monkeypatch.setattr(engine, "MAX_SWEEPS", 10)
-    capped = pb.impute(data, seed=1)
+    capped = pb.impute(data, **looping)
     assert "have not mixed for 'a'" in said(capped) and capped.tidy()["r_hat"].min() > 1.2
     assert "have not mixed" in said(pb.fit("a ~ b", capped))
     assert pb.impute(cohort(), seed=1).iterations == 10
