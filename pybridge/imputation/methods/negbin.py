@@ -35,11 +35,11 @@ def draw_counts(visit: Visit) -> tuple[Array, Array]:
     y[:, fitted] = visit.values()
     start = np.zeros(len(visit.step.terms))
     start[0] = np.log(y[0, fitted].mean() + 1e-3)
+    x = visit.x_single().astype(float)
     for _ in range(1 if "dispersion" in memory else 2):
         alpha = memory.get("dispersion", np.full((len(y), 1), 1e-6))
-        x = visit.x_single().astype(float)
 
-        def model(sets: slice, x: Array = x, alpha: Array = alpha) -> partial[Point]:
+        def model(sets: slice, alpha: Array = alpha) -> partial[Point]:
             return partial(_point, x[sets], y[sets], alpha[sets], fitted)
 
         slopes = draw_near_mode(visit, model, visit.prior(), start)
