@@ -216,6 +216,13 @@ def skewed_errors(rng, n=500):
     return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
 
 
+def tight_fit(rng, n=500):
+    z = rng.normal(size=n)
+    x = 0.5 * z + rng.normal(size=n)
+    y = x + 0.5 * z + 0.2 * rng.standard_t(5, n)
+    return study(rng, {"y": y, "x": x, "z": z}, "x", y, 0.35, 1, "y ~ x + z", "x", truth=1.0)
+
+
 def _trial(rng, n, score):
     """Four visits. Those whose last score was high drop out more: 40% by the end."""
     arm, level = np.arange(n) % 2, rng.normal(size=(n, 1))
@@ -293,6 +300,7 @@ DESIGNS = {
         predictor_of_counts,
         heavy_tailed_errors,
         skewed_errors,
+        tight_fit,
         skewed_repeated,
         bounded_repeated,
         whole_analysis,

@@ -105,13 +105,15 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
   terms <- which(coding$role == "term")
   weighed <- unlist(lapply(visits, function(visit) visit$own$terms))
 
-  opening <- if (length(weighed)) min(2, length(visits)) else 0
+  opening <- if (length(weighed)) min(2, length(visits)) + 1 else 0
   for (sweep in seq_len(opening + sweeps)) {
     outcome <- if (length(weighed) && sweep > opening) drawn_outcome(data, x, coding, analysis, weighed)
     for (visit in visits) {
       name <- visit$name
       holes <- visit$holes
-      if (is.null(outcome) || is.null(visit$own)) {
+      if (sweep == opening) {
+        data[[name]][holes] <- loosened(data, x, visit, coding, analysis)
+      } else if (is.null(outcome) || is.null(visit$own)) {
         for (part in visit$direct) {
           offer <- part$method(data[[name]][-holes], x[-holes, part$terms, drop = FALSE], x[part$rows, part$terms, drop = FALSE], 1)
           data[[name]][part$rows] <- one_of(offer)
@@ -124,6 +126,19 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
     }
   }
   data
+}
+
+# Between the opening and the compatible sweeps. A value stays with probability R^4, of the outcome
+# on the column; the others are drawn from the column's own model.
+loosened <- function(data, x, visit, coding, analysis) {
+  y <- data[[visit$name]]
+  outcome <- tail(which(coding$owner %in% analysis$stand_ins & coding$role == "plain"), 1)
+  if (is.null(visit$own) || !is.numeric(y) || !length(outcome)) return(y[visit$holes])
+  terms <- visit$own$terms
+  unexplained <- function(terms) sum(lm.fit(x[, terms, drop = FALSE], x[, outcome])$residuals^2)
+  explained <- 1 - unexplained(union(terms, which(coding$owner == visit$name | coding$role == "term"))) / unexplained(terms)
+  drawn <- one_of(visit$own$method(y, x[, terms, drop = FALSE], x[visit$holes, terms, drop = FALSE], 1))
+  ifelse(runif(length(drawn)) < explained^2, y[visit$holes], drawn)
 }
 
 # One sweep's draw of the analysis model, and of the outcome's part in the auxiliaries.

@@ -11,7 +11,6 @@ from benchmarks.imputation import by_default, interval, operating
 from tests.support import DATA, cohort, expit, said
 
 QUICK = {"seed": 1, "workers": 1}
-KNOWN_MISSES = ("heavy_tailed_errors", "skewed_errors")  # see docs/validity.md
 
 
 def one_column(make, n=400, seed=0):
@@ -22,7 +21,7 @@ def one_column(make, n=400, seed=0):
     return pd.DataFrame({"x": x, "y": y.mask(lost(random, x, 0.35, 1))})
 
 
-@pytest.mark.parametrize("name", [name for name in DESIGNS if name not in KNOWN_MISSES])
+@pytest.mark.parametrize("name", DESIGNS)
 def test_intervals_cover_the_truth(name):
     """A quick run of benchmarks/imputation.py. The limits allow for its Monte Carlo error."""
     coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(60)])

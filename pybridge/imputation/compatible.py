@@ -12,7 +12,7 @@ tracks the outcome cannot bend the middle factor.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,7 +24,7 @@ from pybridge.imputation.methods.logreg import draw_logistic
 from pybridge.imputation.methods.negbin import draw_counts, log_likelihood
 from pybridge.imputation.methods.posterior import draw_linear, draw_near_mode, not_converged
 from pybridge.imputation.substantive import Substantive
-from pybridge.imputation.visit import Step, Visit
+from pybridge.imputation.visit import Method, Step, Visit
 from pybridge.numerics.cox import Cox, tied
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array, combine
@@ -56,6 +56,19 @@ class OutcomeModel:
             self.event = status == substantive.event
             fitted, terms = fitted & np.isfinite(self.time + status), terms[1:]
         self.step = Step(table[substantive.outcome], METHODS["norm"], terms, fitted)
+
+    def loosening(self, step: Step) -> Step:
+        """The step between the direct opening sweeps and this compatible one.
+
+        A direct regression puts an outlying outcome down to its covariate, and a compatible step
+        seldom lets go of a value that fits the outcome. So a hole keeps its value with probability
+        R⁴, of the outcome on the column, and otherwise is drawn from the column's own model.
+        """
+        layout, name = self.layout, step.column.name
+        own = np.arange(layout.width)[layout.blocks[name]]
+        with_column = np.concatenate([step.terms, own, layout.extra_with(name)])
+        method = partial(_loosened, step.method, with_column, self.stand_ins[-1])
+        return replace(step, method=method, compatible=False)
 
     def draw(self, chains: Chains) -> Outcome:
         models = {
@@ -119,6 +132,21 @@ class OutcomeModel:
             return self.event[rows] * eta - np.exp(eta + baseline[:, None, rows])
 
         return slopes, density
+
+
+def _loosened(method: Method, with_column: Array, outcome: int, visit: Visit) -> Array:
+    state, name = visit.chains.state, visit.step.column.name
+    gram = visit.chains.gram + 1e-6 * np.eye(visit.chains.layout.width)
+
+    def unexplained(terms: Array) -> Array:
+        cross = gram[:, terms, outcome]
+        slopes = np.linalg.solve(gram[:, terms[:, None], terms], cross[..., None])[..., 0]
+        return gram[:, outcome, outcome] - np.vecdot(slopes, cross)
+
+    explained = 1 - unexplained(with_column) / unexplained(visit.step.terms)
+    current = state.drawn.get(name, state.cells[name])
+    kept = visit.random.uniform(current.shape[1]) < explained[:, None] ** 2
+    return np.where(kept, current, method(visit))
 
 
 @dataclass(frozen=True, eq=False)

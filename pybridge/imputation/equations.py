@@ -72,6 +72,14 @@ class Equations:
             self._add_steps(equations[name], chooser)
         self.outcome = self._outcome_model(levelling)
 
+    @property
+    def loosening(self) -> list[Step]:
+        """The sweep that ends the opening. Only numbers are drawn by proposals, and so need it."""
+        numbers = [s for s in self.steps if s.compatible and s.column.kind == "continuous"]
+        if not self.outcome or not self.outcome.stand_ins.size:
+            return []
+        return [self.outcome.loosening(step) for step in numbers]
+
     def _add_steps(self, equation: _Equation, chooser: Chooser) -> None:
         spec, step = self.spec, self._direct(equation)
         parts = self._split_for_twins(step, equation, chooser)

@@ -71,6 +71,8 @@ class Sampler:
         for left in range(sweeps, 0, -1):
             chains.sweeps_left = left
             self._sweep(chains, self.equations.direct)
+        if loosening := self.equations.loosening:
+            self._sweep(chains, loosening)
         return chains
 
     def sweep(self, chains: Chains) -> None:
