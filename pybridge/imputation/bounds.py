@@ -74,6 +74,8 @@ class Bounds:
         return bool(np.ndim(self.low) or np.ndim(self.high))
 
     def take(self, rows: Array | slice) -> Bounds:
+        if not self.given:
+            return self
         low, high = (e[rows] if isinstance(e, np.ndarray) else e for e in (self.low, self.high))
         return replace(self, low=low, high=high)
 

@@ -25,11 +25,10 @@ class Streams:
     def uniform(self, size: int) -> Array:
         return self._fill(np.random.Generator.random, size)
 
-    def coarse(self, size: int) -> Array:
-        """Uniform on 65,536 points: four times as quick, and enough to choose among donors."""
+    def words(self, size: int) -> Array:
+        """Of 16 random bits each."""
         words = [generator.bit_generator.random_raw(size // 4 + 1) for generator in self.generators]
-        points = np.array(words).view(np.uint16)[:, :size].astype(np.float32)
-        return (points + 0.5) * 2.0**-16
+        return np.array(words).view(np.uint16)[:, :size]
 
     def normal(self, size: int) -> Array:
         return self._fill(np.random.Generator.standard_normal, size)
@@ -127,8 +126,10 @@ class Chains:
 
     def predict(self, coefficients: Array) -> Array:
         """(chains, rows), from coefficients of the whole design."""
-        common, own = np.split(coefficients.astype(np.float32), [self.layout.fixed], axis=1)
-        return combine(own, self.own) + common @ self.layout.shared
+        single, fixed = coefficients.astype(np.float32), self.layout.fixed
+        predicted = combine(single[:, fixed:], self.own)
+        predicted += single[:, :fixed] @ self.layout.shared
+        return predicted
 
     def cross(self, response: Array) -> Array:
         """(chains, terms): the design's products with a response (chains or 1, rows)."""

@@ -14,6 +14,7 @@ from pybridge.imputation.bounds import Bounds
 from pybridge.imputation.chains import Chains
 from pybridge.imputation.scale import LogScale
 from pybridge.imputation.support import Support
+from pybridge.numerics.donors import as_uniform
 from pybridge.numerics.linalg import Array, gram
 
 Method = Callable[["Visit"], Array]
@@ -194,7 +195,7 @@ class Visit:
     def uniform(self) -> Array:
         """(chains, draws, missing rows)."""
         size = self.draws * len(self.step.wanted_rows)
-        return self.random.coarse(size).reshape(self.chains.count, self.draws, -1)
+        return as_uniform(self.random.words(size)).reshape(self.chains.count, self.draws, -1)
 
     def choose(self, drawn: Array) -> Array:
         """One of each hole's draws that lies within its bounds, in proportion to the likelihood.

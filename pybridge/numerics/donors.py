@@ -15,7 +15,13 @@ def pick(values: Array, positions: Array) -> Array:
     if len(values) == 1:
         return values.take(positions)
     starts = np.arange(0, values.size, values.shape[1])
-    return values.take(positions + starts.reshape(-1, *[1] * (positions.ndim - 1)))
+    flat = positions + starts.reshape(-1, *[1] * (positions.ndim - 1))
+    return values.take(flat, mode="clip")  # which is quicker than checking the positions
+
+
+def as_uniform(words: Array) -> Array:
+    """From random 16-bit words: four times as quick as usual, and enough to choose among donors."""
+    return (words + np.float32(0.5)) * np.float32(2.0**-16)
 
 
 class Classes:
@@ -36,8 +42,12 @@ class Classes:
         self._bins = 256 if _BINS_PER_CLASS * count <= 256 else 4096
         bins = self._bin(predicted)
         self.order = np.argsort(bins, axis=1, kind="stable")
-        filled = np.array([np.bincount(own, minlength=self._bins) for own in bins])
-        middle = filled.cumsum(axis=1) - filled / 2
+        labels = np.arange(self._bins, dtype=bins.dtype)
+        each = zip(bins, self.order, strict=True)
+        ends = np.array([own.searchsorted(labels, "right", order) for own, order in each])
+        filled = ends.copy()
+        filled[:, 1:] -= ends[:, :-1]
+        middle = ends - filled / 2
         self._classes = np.minimum((middle * (count / n)).astype(np.intp), count - 1)
         flat = self._classes + count * np.arange(chains)[:, None]
         sizes = np.bincount(flat.ravel(), filled.ravel(), chains * count).astype(np.intp)
@@ -58,11 +68,12 @@ class Classes:
     def donors(self, wanted: Array, resampling: Array, uniform: Array) -> Array:
         """Donors (chains, draws, recipients) for the predictions `wanted` (chains, recipients).
 
-        Each class is resampled, with the uniforms `resampling` (chains, n), and its recipients draw
-        from that sample: the approximate Bayesian bootstrap. A sample of three fewer than the
-        class gives its mean the posterior variance, which allows for the spread being unknown.
+        Each class is resampled, with the random 16-bit words `resampling` (chains, n), and its
+        recipients draw from that sample: the approximate Bayesian bootstrap. A sample of three
+        fewer than the class gives its mean the posterior variance, the spread being unknown.
         """
         own = pick(self._classes, self._bin(wanted))
         start, size = pick(self._starts, own)[:, None], pick(self._sizes, own)[:, None]
         slot = start + (uniform * np.maximum(size - 3, 1)).astype(np.intp)
-        return pick(self.order, start + (pick(resampling, slot) * size).astype(np.intp))
+        place = as_uniform(pick(resampling, slot)) * size
+        return pick(self.order, start + place.astype(np.intp))

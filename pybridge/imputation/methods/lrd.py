@@ -24,12 +24,12 @@ def lrd(visit: Visit) -> Array:
     known, scaled = visit.known
     # An outcome can call for a value in the tail of its covariate, which a small class lacks.
     n, power = len(step.rows), _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
-    donors = Classes(fitted, n**power).donors(wanted, random.coarse(n), visit.uniform())
+    donors = Classes(fitted, n**power).donors(wanted, random.words(n), visit.uniform())
     if possible.spikes.size and possible.only is None:
         share = _slope_off_the_spikes(visit, fitted, scaled, ~possible.is_spike(known))
         fitted, wanted = share * fitted, share * wanted
-    residual = scaled.astype(np.float32) - fitted
-    values = visit.from_scale((wanted[:, None] + pick(residual, donors)).astype(float))
+    residual = pick(scaled, donors).astype(np.float32) - pick(fitted, donors)
+    values = visit.from_scale((wanted[:, None] + residual).astype(float))
     values = possible.nearest(values, visit.uniform() if possible.is_rounded else 0.0)
     if possible.spikes.size:
         given = pick(known, donors)
