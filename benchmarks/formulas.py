@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import pybridge as pb
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
 
 PER_DATA_SET = 25
 NUMBERS = [

@@ -15,7 +15,7 @@ from joblib import Parallel, delayed
 import pybridge as pb
 from benchmarks.designs import DESIGNS
 from benchmarks.peers import PEERS
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
 
 M = 20
 ROWS = 1_000_000  # of the complete sample that gives the truth

@@ -31,7 +31,7 @@ from benchmarks.peers import (
     timed,
     workload,
 )
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
 
 SIZES = [(300, 12), (10_000, 30)]
 TRIAL = "score ~ arm * visit"

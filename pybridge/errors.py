@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
+from pybridge.text import listed
+
 
 class PybridgeError(Exception):
     """The root of every refusal. The message names the cause and, where there is one, a remedy."""
@@ -30,8 +32,15 @@ class RError(PybridgeError):
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that was dropped, repaired or doubted on the way to a result."""
+    """Something that was dropped, repaired or doubted on the way to a result.
 
+    A program should go by `code`, which names the kind of notice. The wording may change.
+
+    >>> [notice.code for notice in pb.fit("delirium ~ male", pb.demo_cohort()).notices]
+    ['rows_left_out']
+    """
+
+    code: str
     fact: str
     remedy: str = ""
     columns: tuple[str, ...] = ()
@@ -43,18 +52,6 @@ class Notice:
 def distinct(*groups: Iterable[Notice]) -> tuple[Notice, ...]:
     """Each notice once, in order of first appearance."""
     return tuple(dict.fromkeys(notice for group in groups for notice in group))
-
-
-def listed(items: Iterable[object], *, quote: str = "'", most: int = 8) -> str:
-    """Names in running text: 'a', 'b' and 'c'."""
-    words = [f"{quote}{item}{quote}" for item in items]
-    if len(words) > most:
-        words = [*words[:most], f"{len(words) - most} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def require_known(name: object, known: Iterable[str], what: str) -> None:

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from pybridge.cluster import Cluster, connected
 from pybridge.errors import require_whole
+from pybridge.scheduler import Scheduler, connected
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -46,7 +46,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 @dataclass(frozen=True)
 class Workers:
     count: int = 1
-    cluster: Cluster | None = None
+    cluster: Scheduler | None = None
 
     def local(self, rows: int) -> Workers:
         """For fits too short to send anywhere. On few rows, threads only contend for Python."""
@@ -85,7 +85,7 @@ ALONE = Workers()
 
 
 @contextmanager
-def engaged(workers: int | None, scheduler: str | None = None) -> Iterator[Workers]:
+def open_workers(workers: int | None, scheduler: str | None = None) -> Iterator[Workers]:
     """The number given, or every core this process may use; and a Dask cluster, if one is named."""
     if workers is None:
         from joblib import cpu_count

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from functools import wraps
 from html import escape
-from textwrap import fill
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pybridge.errors import Notice
+from pybridge.text import rounded, text_table
 
 if TYPE_CHECKING:
     from pybridge.data.account import Reading
 
 FORMAT_VERSION = 1
-_SHARES = ("coverage", "power", "exact", "fmi")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -30,7 +29,7 @@ class Result(ABC):
     """The file the data came from, which no output may replace."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Wording for columns, from the file or the user."""
-    given: pd.DataFrame | None = None
+    original: pd.DataFrame | None = None
     """The data as they were passed in, for the report's account of them."""
     reading: Reading | None = None
     """How the columns that it used were read."""
@@ -56,7 +55,7 @@ class Result(ABC):
     @property
     def origin(self) -> dict[str, Any]:
         """For a result made from this one to inherit."""
-        return {key: getattr(self, key) for key in ("source", "labels", "given", "reading")}
+        return {key: getattr(self, key) for key in ("source", "labels", "original", "reading")}
 
     def returned_by(self, call: str) -> Self:
         """As a public function hands it to the user."""
@@ -89,7 +88,8 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         heading = escape(self.heading()).replace("\n", "<br>")
         notes = "".join(f"<li>{escape(str(notice))}</li>" for notice in self.notices)
-        return f"<p>{heading}</p>{rounded(self.shown()).to_html(index=False)}<ul>{notes}</ul>"
+        table = pd.DataFrame(rounded(self.shown())).to_html(index=False)
+        return f"<p>{heading}</p>{table}<ul>{notes}</ul>"
 
 
 Made = TypeVar("Made", bound=Result)
@@ -119,15 +119,6 @@ def _argument(value: Any) -> str:
     return getattr(value, "__name__", None) or repr(value)
 
 
-def wrapped(text: str, indent: str = "") -> str:
-    """Each line of `text`, folded to the width of a terminal."""
-    return "\n".join(fill(line, 96, subsequent_indent=indent) for line in text.splitlines())
-
-
-def bullets(sentences: Iterable[str]) -> str:
-    return wrapped("\n".join(f"- {sentence}" for sentence in sentences), "  ")
-
-
 def plain(value: Any) -> Any:
     """`value` in the types that JSON has."""
     if isinstance(value, Result):
@@ -143,53 +134,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def number(value: float | None, digits: int = 3) -> str:
-    """`digits` significant figures, in positional notation wherever that is readable."""
-    if value is None or math.isnan(value):
-        return "-"
-    if value == 0 or not 1e-4 <= abs(value) < 1e7:
-        return f"{value:.{digits}g}"
-    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
-    return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
-
-
-def p_text(p: float | None, name: str = "") -> str:
-    """A p-value as journals print it; with a name, as in "p < 0.001"."""
-    if p is None or math.isnan(p):
-        return "-"
-    if p < 0.001:
-        return f"{name} < 0.001" if name else "<0.001"
-    figure = f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
-    return f"{name} = {figure}" if name else figure
-
-
-def text_table(frame: pd.DataFrame) -> str:
-    """Words to the left, figures to the right."""
-    if frame.empty:
-        return ""
-    columns = []
-    for name, cells in rounded(frame).items():
-        words = [str(name), *cells]
-        pad = str.rjust if frame[name].dtype.kind in "iuf" else str.ljust
-        columns.append([pad(word, max(map(len, words))) for word in words])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def rounded(frame: pd.DataFrame) -> pd.DataFrame:
-    """Every cell as text."""
-
-    def words(name: object, cells: pd.Series) -> list[str]:
-        if name == "p_value":
-            return list(map(p_text, cells))
-        if str(name).removesuffix("_mc") in _SHARES:
-            return ["-" if math.isnan(share) else f"{share:.3f}" for share in cells]
-        return list(map(cell, cells))
-
-    def cell(value: Any) -> str:
-        if isinstance(value, float):
-            return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e7 else number(value, 4)
-        return "-" if value is None else str(value)
-
-    return pd.DataFrame({name: words(name, cells) for name, cells in frame.items()})

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from pybridge.cli import cli
 from pybridge.errors import RError
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
 
 
 def absent(reason):

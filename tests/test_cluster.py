@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 
 import pybridge as pb
-from pybridge.parallel import engaged
+from pybridge.parallel import open_workers
 from tests.support import ROOT, cohort
 
 
@@ -49,7 +49,7 @@ class Counted:
 
 def test_a_cluster_gives_the_local_results_though_a_worker_dies(cluster, command):
     address, workers = cluster
-    with engaged(1, address) as crew:
+    with open_workers(1, address) as crew:
         double = Counted()
         assert [list(crew.map(double, range(20))) for _ in range(2)] == [list(range(0, 40, 2))] * 2
     assert Counted.sent == 1

@@ -9,7 +9,7 @@ import pytest
 import pybridge as pb
 from benchmarks.make_trial import trial
 from pybridge.cli import cli
-from pybridge.data.functions import FUNCTIONS, LEARNERS, SUMMARIES
+from pybridge.formula.functions import FUNCTIONS, LEARNERS, SUMMARIES
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

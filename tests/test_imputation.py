@@ -5,7 +5,7 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.coverage import SCENARIOS, coverage
-from pybridge.imputation import batch as engine
+from pybridge.imputation.sampling import batch as engine
 from pybridge.numerics.matching import nearest
 from tests.support import cohort, expit, said
 

@@ -9,7 +9,7 @@ import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from pybridge.study.demo import demo_study
+from pybridge.simulation.demo import demo_study
 from tests.support import case, cohort, real
 
 HOSTILE = "<script>document.title='x'</script>$\\frac{$ {{7*7}} {0}"

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from pybridge.study.demo import TRUE_EFFECTS
+from pybridge.simulation.demo import TRUE_EFFECTS
 from tests.support import cohort, expit, real, said, survival
 
 

@@ -16,7 +16,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import pybridge as pb
 from pybridge.numerics.concordance import auc, harrell
-from pybridge.study.bootstrap import resampled_rows
+from pybridge.validation.bootstrap import resampled_rows
 from tests.support import cohort, expit, said, survival
 
 

@@ -143,7 +143,7 @@ def test_thresholds_are_not_ratios():
 
 
 def test_the_model_for_comparison_keeps_firths_penalty():
-    from pybridge.study.background import complete_cases
+    from pybridge.reporting.background import complete_cases
 
     fit = pb.fit("died ~ bmi", pb.impute(cohort(), m=2, iterations=1, seed=1), firth=True)
     expected = pb.fit("died ~ bmi", cohort(), firth=True).estimates

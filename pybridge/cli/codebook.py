@@ -25,7 +25,7 @@ def codebook(**options: Any) -> None:
     Example:
       pybridge codebook icu.csv -o icu.toml
     """
-    from pybridge.data.codebook import Codebook
+    from pybridge.io.codebook import Codebook
 
     deliver = Delivery(options, {".toml": Writer("codebook", Codebook.save)})
     deliver(pb.codebook(values.read_data(options)))

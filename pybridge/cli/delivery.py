@@ -14,7 +14,7 @@ import click
 import pybridge as pb
 from pybridge.cli.progress import progress
 from pybridge.cli.values import Options
-from pybridge.errors import PybridgeError, listed
+from pybridge.errors import PybridgeError
 from pybridge.files import (
     COMPANION,
     FIGURE_ENDINGS,
@@ -24,6 +24,7 @@ from pybridge.files import (
     require_new_folder,
     require_writable,
 )
+from pybridge.text import listed
 
 if TYPE_CHECKING:
     from pybridge.rbridge.checking import Check
@@ -161,7 +162,7 @@ def _require_ending(path: str, endings: Iterable[str]) -> None:
 
 
 def _notify(result: Result) -> None:
-    from pybridge.results import wrapped
+    from pybridge.text import wrapped
 
     for notice in result.notices:
         text = f"Note: {notice}"
@@ -179,7 +180,7 @@ def _json(result: Result, check: Check | None) -> str:
 
 
 def _write_tidy(result: Result, path: str, force: bool) -> None:
-    from pybridge.data.writing import write_table
+    from pybridge.io.writing import write_table
 
     table = result.tidy().map(lambda cell: ", ".join(cell) if isinstance(cell, tuple) else cell)
     write_table(table, path, result.source, kind="table of results", force=force)
@@ -190,14 +191,14 @@ def _write_figure(result: Result, path: str, force: bool) -> None:
 
 
 def _write_predictions(model: Any, path: str, target: str, force: bool) -> None:
-    from pybridge.data.reading import read_like
-    from pybridge.data.writing import write_table
+    from pybridge.io.reading import read_like
+    from pybridge.io.writing import write_table
 
     if model.summary()["family"] == "cox":
         click.echo(
             "Note: Predictions are hazard ratios, against a row of zeros and reference levels.",
             err=True,
         )
-    new = read_like(path, model.given)
+    new = read_like(path, model.original)
     table = new.assign(**model.predict(new).add_prefix("predicted_"))
     write_table(table, target, kind="table of predictions", force=force)

@@ -119,8 +119,8 @@ def fit(
         additions.append(result.checks())
     notices = distinct(result.notices, *(part.notices for part in additions))
     if external:
-        from pybridge.data.reading import read_like
+        from pybridge.io.reading import read_like
 
-        additions.append(pb.validate(result, read_like(external, result.given), seed=seed))
+        additions.append(pb.validate(result, read_like(external, result.original), seed=seed))
         notices += additions[-1].noted_as("External data")
     deliver(replace(result, additions=tuple(additions), notices=notices))

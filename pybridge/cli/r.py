@@ -15,7 +15,7 @@ def r() -> None:
 @r.command()
 def install() -> None:
     """Install a private R in your data folder (PYBRIDGE_HOME), with no root and no conda."""
-    from pybridge.rbridge.install import install as run
+    from pybridge.rbridge.runtime.install import install as run
 
     run(lambda message: click.echo(message, err=True))
 
@@ -24,7 +24,7 @@ def install() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(as_json: bool) -> None:
     """Show which R would be used, and the versions of its packages."""
-    from pybridge.rbridge.install import status as find
+    from pybridge.rbridge.runtime.install import status as find
 
     found = find()
     lines = (f"{name:17}{version or 'not installed'}" for name, version in found.items())

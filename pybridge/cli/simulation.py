@@ -40,12 +40,12 @@ def ampute(**options: Any) -> None:
     Example:
       pybridge ampute icu.csv --columns apache --mechanism mnar --rate 0.2 -o holed.csv
     """
-    from pybridge.data.writing import write_data
+    from pybridge.io.writing import write_data
 
     kind = "amputed data set"
 
     def write(result: Any, path: str, force: bool) -> None:
-        write_data(result.given, path, result.source, kind=kind, force=force)
+        write_data(result.original, path, result.source, kind=kind, force=force)
 
     deliver = Delivery(options, dict.fromkeys(TABLE_ENDINGS, Writer(kind, write, is_data=True)))
     data = values.read_data(options)

@@ -76,8 +76,8 @@ def analyze(plan: str | None, **options: Any) -> None:
     Example:
       pybridge analyze icu.csv --outcome delirium --auxiliary apache -o report.html
     """
-    from pybridge.data.reading import read_like
-    from pybridge.study.plans import AnalysisPlan
+    from pybridge.io.reading import read_like
+    from pybridge.study.plan_file import AnalysisPlan
 
     if not plan and not (options["data"] and options["outcome"]):
         raise click.UsageError("Give DATA and --outcome, or --plan.")
@@ -115,8 +115,8 @@ def demo(save_data: str | None, save_trial: str | None, **options: Any) -> None:
     Example:
       pybridge demo --save-data icu.csv
     """
-    from pybridge.data.writing import write_table
-    from pybridge.study.demo import SEED, demo_cohort, demo_study, demo_trial
+    from pybridge.io.writing import write_table
+    from pybridge.simulation.demo import SEED, demo_cohort, demo_study, demo_trial
 
     options["output"] = options["output"] or ("pybridge-demo.html",)
     options["seed"] = SEED if options["seed"] is None else options["seed"]

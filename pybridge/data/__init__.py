@@ -1,1 +1,1 @@
-"""From files to typed columns, and from formulas to design matrices."""
+"""The typed table: cleaning, typing and auditing columns."""

@@ -20,18 +20,18 @@ class Row(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Reading:
     columns: tuple[Column, ...]
-    known: Declarations
+    declarations: Declarations
 
     @property
     def everywhere(self) -> list[str]:
         """The codes that are missing in every column."""
-        return self.known.missing.get(EVERY_COLUMN, [])
+        return self.declarations.missing.get(EVERY_COLUMN, [])
 
     def rows(self) -> list[Row]:
         """Columns that were read alike share a row."""
         alike = defaultdict(list)
         for column in self.columns:
             kind = column.kind if column.modelled else f"{column.kind}, kept out of models"
-            missing = ", ".join(self.known.missing.get(column.name, []))
+            missing = ", ".join(self.declarations.missing.get(column.name, []))
             alike[kind, column.levels_in_brief(), missing].append(column.name)
         return [Row(names, *how) for how, names in alike.items()]

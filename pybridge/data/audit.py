@@ -14,9 +14,10 @@ from pybridge.data.cells import LIMIT, Cells
 from pybridge.data.declarations import Declarations, numbers_among, spell
 from pybridge.data.identifiers import FEW, named_like_visit
 from pybridge.data.independence import headcounts
-from pybridge.errors import DataError, counted, listed
+from pybridge.errors import DataError
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted, listed
 
 _NINES = [int("9" * width) - less for width in range(1, 10) for less in (0, 1, 2)]
 _REPEATED = [int(digit * width) for digit in "78" for width in range(2, 7)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +18,10 @@ from pybridge.data.declarations import (
     numbers_among,
     spell,
 )
-from pybridge.data.grid import require_distinct
 from pybridge.data.identifiers import is_free_text, named_like_identifier
-from pybridge.errors import DataError, Notice, counted, listed
+from pybridge.errors import DataError, Notice
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted, listed
 
 _AS_SPELT = ("identifier", "date", "text")
 
@@ -158,11 +158,11 @@ def _as_numbers(
             f"({counted(cells.counts[unusual].sum(), 'cell')})"
         )
         notices.append(
-            Notice(f"In the numeric column '{name}', {found} was read as missing.", "", (name,))
+            Notice("words_as_missing", f"In the numeric column '{name}', {found} was read as missing.", "", (name,))
         )
     if cells.unit:
         notices.append(
-            Notice(f"'{name}' was read without its unit '{cells.unit.strip()}'.", "", (name,))
+            Notice("unit_stripped", f"'{name}' was read without its unit '{cells.unit.strip()}'.", "", (name,))
         )
     rows = cells.by_row(values, np.nan)
     whole = bool((np.abs(rows) < 2**53).all() and (rows == np.rint(rows)).all())
@@ -209,7 +209,7 @@ def _as_words(
                 cells.counts[np.isin(cells.words.to_pylist(), list(merged))].sum(), "cell"
             )
             fact = f"In '{name}', {cells_moved} joined a level spelt with other case or spacing."
-            notices.append(Notice(fact, "If case matters, declare them real.", (name,)))
+            notices.append(Notice("levels_merged", fact, "If case matters, declare them real.", (name,)))
     rows = words.take(pa.array(cells.codes, mask=cells.by_row(absent, True)))
     text = pd.Series(pd.array(rows, dtype="str"), index=column.index)
     mixed = pd.api.types.infer_dtype(column).startswith("mixed")
@@ -232,11 +232,11 @@ def _means_missing(
     if dialect is not None and markers == {word.lower()}:
         if word != "NA":
             fact = f"In '{name}', '{word}' was read as missing, as it is in the numeric columns."
-            notices.append(Notice(fact, f"If it is a level: {as_level}.", (name,)))
+            notices.append(Notice("na_as_missing", fact, f"If it is a level: {as_level}.", (name,)))
         return True
     if dialect is None or dialect.quotes_text or (markers and word.lower() not in markers):
         fact = f"In '{name}', '{word}' is a real level, since missing cells are marked another way."
-        notices.append(Notice(fact, f"If it is missing: {as_missing}.", (name,)))
+        notices.append(Notice("na_as_level", fact, f"If it is missing: {as_missing}.", (name,)))
         return False
     raise DataError(
         f"'{word}' in '{name}' could be a level or a missing value, and the file does not show "
@@ -247,7 +247,7 @@ def _means_missing(
 def _as_quantity(name: str, column: pd.Series, notices: list[Notice]) -> pd.Series:
     kind = pd.api.types.infer_dtype(column)
     if kind in ("timedelta", "timedelta64"):
-        notices.append(Notice(f"The duration '{name}' is counted in days.", "", (name,)))
+        notices.append(Notice("duration_in_days", f"The duration '{name}' is counted in days.", "", (name,)))
         return (pd.to_timedelta(column) / pd.Timedelta(days=1)).astype(float)
     numbers = ("floating", "integer", "mixed-integer-float", "boolean", "empty")
     if kind == "decimal" or (column.dtype == object and kind in numbers):
@@ -259,3 +259,8 @@ def _without(column: pd.Series, missing: list[str]) -> pd.Series:
     codes = numbers_among(missing)
     codes += [float(np.float32(code)) for code in codes if code % 1]  # as Stata stores 999.9
     return column.mask(column.isin(codes)) if codes else column
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"Duplicate column names: {listed(twice)}. Give each column its own name.")

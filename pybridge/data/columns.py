@@ -23,9 +23,10 @@ from pybridge.data.identifiers import (
     named_like_personal,
 )
 from pybridge.data.independence import headcounts
-from pybridge.errors import DataError, LimitError, counted, require_known
+from pybridge.errors import DataError, LimitError, require_known
 from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted
 
 MODELLED = ("continuous", "binary", "nominal", "ordinal")
 UNMODELLED = {
@@ -92,7 +93,7 @@ class Column:
         return np.isnan(self.values)
 
     @cached_property
-    def holes(self) -> Array:
+    def missing_rows(self) -> Array:
         return np.flatnonzero(self.missing)
 
     @cached_property

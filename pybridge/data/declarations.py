@@ -43,13 +43,13 @@ class Declarations:
     @staticmethod
     def of(data: pd.DataFrame) -> Declarations:
         stored = dict(data.attrs.get("pybridge", {}))
-        notices = [Notice(fact, fix, tuple(on)) for fact, fix, on in stored.pop("notices", [])]
+        notices = [_stored_notice(*parts) for parts in stored.pop("notices", [])]
         stored["audited"] = tuple(stored.get("audited", ()))
         return Declarations(**stored, notices=tuple(notices))
 
     def attached_to(self, data: pd.DataFrame) -> pd.DataFrame:
         """`data` with these declarations, as JSON data so that `to_parquet` still works."""
-        notices = [[n.fact, n.remedy, list(n.columns)] for n in self.notices]
+        notices = [[n.fact, n.remedy, list(n.columns), n.code] for n in self.notices]
         data.attrs["pybridge"] = {**asdict(replace(self, notices=())), "notices": notices}
         return data
 
@@ -63,6 +63,11 @@ class Declarations:
 
     def noting(self, notices: Iterable[Notice]) -> Declarations:
         return replace(self, notices=distinct(self.notices, notices))
+
+
+def _stored_notice(fact: str, remedy: str, columns: list[str], code: str = "stored") -> Notice:
+    """A Parquet file that pandas wrote under 0.4.0 or earlier has no codes."""
+    return Notice(code, fact, remedy, tuple(columns))
 
 
 def as_names(names: str | Iterable[str] | None) -> list[str]:

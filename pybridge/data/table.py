@@ -17,9 +17,10 @@ from pybridge.data.columns import UNMODELLED, Column, as_categories, type_column
 from pybridge.data.declarations import Declarations, as_names, spell
 from pybridge.data.identifiers import named_like_category
 from pybridge.data.independence import Repeats, refuse_stack
-from pybridge.errors import DataError, Notice, counted, distinct, listed, require_known
+from pybridge.errors import DataError, Notice, distinct, require_known
 from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP, require_columns, require_room
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted, listed
 
 
 class Source(Protocol):
@@ -44,13 +45,13 @@ class Table:
         """`id` names the subjects' column, where that need not be guessed."""
         self._id = id
         self.frame = with_text_names(data)
-        self.known, self.given = Declarations.of(data), self.frame.copy(deep=False)
+        self.declarations, self.original = Declarations.of(data), self.frame.copy(deep=False)
         self.frame.attrs = {}
         self.names: list[str] = list(self.frame.columns)
         self.rows = len(self.frame)
         self._columns: dict[str, Column] = {}
         self._asked_for: frozenset[str] = frozenset()
-        refuse_stack(self.frame, self.known)
+        refuse_stack(self.frame, self.declarations)
 
     @property
     def table(self) -> Table:
@@ -60,16 +61,16 @@ class Table:
     def origin(self) -> dict[str, Any]:
         """What a result inherits from its data."""
         return {
-            "source": self.known.source,
-            "labels": self.known.labels,
-            "given": self.given,
-            "reading": Reading(tuple(self._columns.values()), self.known),
+            "source": self.declarations.source,
+            "labels": self.declarations.labels,
+            "original": self.original,
+            "reading": Reading(tuple(self._columns.values()), self.declarations),
         }
 
     @cached_property
     def repeats(self) -> Repeats | None:
         """Who has more than one row, if anyone has."""
-        return Repeats.of(self.frame, self.known, self._id)
+        return Repeats.of(self.frame, self.declarations, self._id)
 
     @property
     def _subject(self) -> Array | None:
@@ -102,8 +103,8 @@ class Table:
         for name in fresh:
             require_known(name, self.names, "column")
         raw = {name: self.frame[name] for name in fresh}
-        cleaned, notices, _ = clean(raw, self.known, {}, None)
-        self.known = self.known.noting(notices)
+        cleaned, notices, _ = clean(raw, self.declarations, {}, None)
+        self.declarations = self.declarations.noting(notices)
         if changed := [name for name in fresh if cleaned[name] is not raw[name]]:
             self.frame = self.frame.copy(deep=False)  # Results may share the old one.
             for name in changed:
@@ -112,7 +113,7 @@ class Table:
         faults = []
         for name, series in cleaned.items():
             try:
-                self._columns[name] = type_column(name, series, self.known, self._subject)
+                self._columns[name] = type_column(name, series, self.declarations, self._subject)
             except Doubts as stop:
                 doubts += stop.doubts
             except DataError as fault:
@@ -120,7 +121,7 @@ class Table:
         if faults:
             raise DataError("\n".join(faults))
         if doubts:
-            raise Doubts(doubts, self.known.source)
+            raise Doubts(doubts, self.declarations.source)
         return [self._columns[name] for name in wanted]
 
     def choose(
@@ -148,7 +149,7 @@ class Table:
             if found := [column.name for column in columns if column.kind == kind]:
                 guessed = kind in ("identifier", "date", "text")
                 notices.append(
-                    Notice(
+                    Notice("not_modelled", 
                         f"Kept out of all models as {description}: {listed(found, most=30)}.",
                         "To use such a column, declare its type." if guessed else "",
                         tuple(found),
@@ -175,7 +176,7 @@ class Table:
     def _promote(self, names: Iterable[str]) -> None:
         """What only looks like an identifier or text is data once it is asked for."""
         for column in self.columns(names):
-            if column.kind not in ("identifier", "text") or column.name in self.known.types:
+            if column.kind not in ("identifier", "text") or column.name in self.declarations.types:
                 continue
             if column.numeric:
                 self._columns[column.name] = replace(column, kind="continuous")
@@ -188,7 +189,7 @@ class Table:
         return [
             column.name
             for column in self.columns(names)
-            if column.name not in self.known.types and column.could_be_codes
+            if column.name not in self.declarations.types and column.could_be_codes
         ]
 
     def take_as_categories(self, names: Iterable[str]) -> list[Notice]:
@@ -205,13 +206,13 @@ class Table:
             column.name
             for column in self.columns(names)
             if column.kind == "nominal"
-            and column.name not in self.known.types
+            and column.name not in self.declarations.types
             and column.name in self.frame
             and self.frame[column.name].dtype.kind in "iuf"
         ]
         fact = f"Read as categories, since the numbers look like codes: {listed(found, most=30)}."
         remedy = "For a slope, declare the type continuous before imputing or analysing."
-        return [Notice(fact, remedy, tuple(found))] if found else []
+        return [Notice("read_as_categories", fact, remedy, tuple(found))] if found else []
 
     def _weigh_codes(self, names: list[str]) -> list[Notice]:
         """Categories where the name says so. Scores 1 to 5 are too common to be changed unasked."""
@@ -219,7 +220,7 @@ class Table:
         if found := self.undecided_codes(names):
             fact = f"Read as numbers, though they could be codes: {listed(found, most=30)}."
             remedy = "Declare the type nominal or ordinal if they are, or else continuous."
-            notices.append(Notice(fact, remedy, tuple(found)))
+            notices.append(Notice("could_be_codes", fact, remedy, tuple(found)))
         return notices
 
     def disclosed(self) -> Table:
@@ -231,7 +232,9 @@ class Table:
     def notices(self, names: Iterable[str]) -> tuple[Notice, ...]:
         """What was repaired in these columns or the file, and their rare levels."""
         used = set(wanted := list(names))
-        repairs = [n for n in self.known.notices if not n.columns or used.intersection(n.columns)]
+        repairs = [
+            n for n in self.declarations.notices if not n.columns or used.intersection(n.columns)
+        ]
         return distinct(repairs, filter(None, map(_rare_levels, self.columns(wanted))))
 
     def empty_rows(self, names: Iterable[str]) -> Array:
@@ -266,7 +269,7 @@ class Table:
             codes = {level: float(j) for j, level in enumerate(levels)}
             series = series.astype(object).map(lambda cell: codes[spell(cell)], na_action="ignore")
         values = series.to_numpy(float, na_value=np.nan)
-        label = self.known.labels.get(name, "")
+        label = self.declarations.labels.get(name, "")
         column = Column(name, kind, values, levels, not levels, label)
         self._columns[name] = with_rare(column, self._subject)
 
@@ -279,7 +282,7 @@ class Table:
         """These typed columns, without the cells that they came from."""
         columns = {column.name: column for column in self.columns(names)}
         table = self._copy(pd.DataFrame(index=range(self.rows)), columns)
-        table.names, table.given = list(columns), table.frame
+        table.names, table.original = list(columns), table.frame
         return table
 
     def rearranged(self, sources: Mapping[str, Array]) -> Table:
@@ -328,7 +331,7 @@ def empty_rows_notice(count: int) -> list[Notice]:
         f"{counted(count, 'row')} with no value in any column used "
         f"{'was' if count == 1 else 'were'} ignored."
     )
-    return [Notice(fact)] if count else []
+    return [Notice("empty_rows", fact)] if count else []
 
 
 def _rare_levels(column: Column) -> Notice | None:
@@ -346,4 +349,4 @@ def _rare_levels(column: Column) -> Notice | None:
         f"'{column.name}' has rare levels, whose estimates will be unstable: "
         f"{listed(rare, quote='')}."
     )
-    return Notice(fact, "Consider merging levels.", (column.name,)) if rare else None
+    return Notice("rare_levels", fact, "Consider merging levels.", (column.name,)) if rare else None

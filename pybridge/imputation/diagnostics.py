@@ -7,8 +7,9 @@ import math
 import numpy as np
 from scipy.special import fdtri
 
-from pybridge.errors import Notice, listed
+from pybridge.errors import Notice
 from pybridge.numerics.linalg import Array
+from pybridge.text import listed
 
 R_HAT_LIMIT = 1.2  # Brooks and Gelman (1998)
 
@@ -59,7 +60,7 @@ def unmixed_notices(traces: dict[str, Array], slow: bool) -> list[Notice]:
         f"(R-hat above {R_HAT_LIMIT})."
     )
     remedy = "Raise iterations, or leave out near-duplicates of these columns."
-    return [Notice(fact, remedy, tuple(names))]
+    return [Notice("not_mixed", fact, remedy, tuple(names))]
 
 
 def imputations_needed(fmi: float) -> int:

@@ -15,13 +15,14 @@ import pandas as pd
 from pybridge.data.columns import Column
 from pybridge.data.declarations import Declarations, as_names
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, counted
+from pybridge.errors import DataError, Notice
 from pybridge.files import PathLike
 from pybridge.imputation.diagnostics import imputations_needed, r_hat, unmixed_notices
 from pybridge.imputation.plan import Plan
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.rubin import pool_scalars
 from pybridge.results import Result
+from pybridge.text import counted
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -43,13 +44,15 @@ class Imputations(Result):
     """(m, rows) for imported columns whose observed cells differ too, such as a centred one."""
     frame: pd.DataFrame = field(init=False)
     """The incomplete data, as they were before any later model cleaned a carried column."""
-    known: Declarations = field(init=False)
+    declarations: Declarations = field(init=False)
 
     def __post_init__(self) -> None:
         # Matching copies values, which the audit must not then take for codes.
-        audited = as_names([*self.table.known.audited, *self.plan.columns])
+        audited = as_names([*self.table.declarations.audited, *self.plan.columns])
         object.__setattr__(self, "frame", self.table.frame)
-        object.__setattr__(self, "known", replace(self.table.known, audited=tuple(audited)))
+        object.__setattr__(
+            self, "declarations", replace(self.table.declarations, audited=tuple(audited))
+        )
 
     def returned_by(self, call: str) -> Self:
         return replace(self, call=call, table=self.table.disclosed())
@@ -74,7 +77,7 @@ class Imputations(Result):
         else:
             return column.values[None]
         if name in self.cells:
-            values[:, column.holes] = self.cells[name][draws.start : draws.stop]
+            values[:, column.missing_rows] = self.cells[name][draws.start : draws.stop]
         return values
 
     def complete(self, draw: int) -> pd.DataFrame:
@@ -89,7 +92,7 @@ class Imputations(Result):
         for name in self.computed:
             values = self.stack(name, range(draw, draw + 1))[0]
             frame[name] = _as_cells(self.frame[name], self.table[name], values)
-        return self.known.attached_to(frame)
+        return self.declarations.attached_to(frame)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return map(self.complete, range(self.m))
@@ -99,7 +102,7 @@ class Imputations(Result):
 
     def long(self) -> pd.DataFrame:
         """The data (.imp = 0) above every completion, with .id for the row, for mice::as.mids."""
-        from pybridge.imputation.long_form import to_long
+        from pybridge.imputation.storage.long_form import to_long
 
         return to_long(self, "mice")
 
@@ -108,13 +111,13 @@ class Imputations(Result):
 
         `force` replaces a file that is not an earlier export.
         """
-        from pybridge.imputation.long_form import export
+        from pybridge.imputation.storage.long_form import export
 
         export(self, path, style, force)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write one file from which `pb.load` restores everything."""
-        from pybridge.imputation.storage import save
+        from pybridge.imputation.storage.archive import save
 
         save(self, path, force)
 
@@ -215,10 +218,10 @@ def filled(series: pd.Series, column: Column, cells: Array) -> pd.Series:
     position = np.minimum(np.searchsorted(seen, cells), len(seen) - 1)
     if ((seen[position] == cells) | np.isnan(cells)).all():
         rows = np.arange(len(series))
-        rows[column.holes] = first[position]
+        rows[column.missing_rows] = first[position]
         return series.take(rows).set_axis(series.index)
     values = column.values.copy()
-    values[column.holes] = cells
+    values[column.missing_rows] = cells
     return _as_cells(series, column, values)
 
 

@@ -11,30 +11,22 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import spell
-from pybridge.data.expression import Expression
-from pybridge.data.formula import parse_formula
-from pybridge.data.outcome import with_event
 from pybridge.data.table import Table
-from pybridge.errors import (
-    DataError,
-    Notice,
-    counted,
-    distinct,
-    listed,
-    require_known,
-    require_whole,
-)
-from pybridge.imputation.batch import ROUND, Batch, run_chains
-from pybridge.imputation.chains import State, Streams
-from pybridge.imputation.completion import fill_empty_rows, gather
+from pybridge.errors import DataError, Notice, distinct, require_known, require_whole
+from pybridge.formula.events import with_event
+from pybridge.formula.expression import Expression
+from pybridge.formula.formula import parse_formula
 from pybridge.imputation.diagnostics import unmixed_notices
+from pybridge.imputation.engine.chains import State, Streams
+from pybridge.imputation.engine.visit import Method
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.longitudinal import impute_by_subject
+from pybridge.imputation.model.predictors import CROWDED
+from pybridge.imputation.model.specification import Options, Specification
 from pybridge.imputation.plan import ColumnPlan, Plan
-from pybridge.imputation.predictors import CROWDED
-from pybridge.imputation.sampler import Sampler
-from pybridge.imputation.specification import Specification, Wishes
-from pybridge.imputation.visit import Method
+from pybridge.imputation.repeated.by_subject import impute_by_subject
+from pybridge.imputation.sampling.batch import ROUND, Batch, run_chains
+from pybridge.imputation.sampling.completion import fill_empty_rows, gather
+from pybridge.imputation.sampling.sampler import Sampler
 from pybridge.limits import require_room
 from pybridge.numerics.families import EXTENDED, FAMILIES, family_name
 from pybridge.numerics.linalg import Array
@@ -43,11 +35,12 @@ from pybridge.parallel import (
     Progress,
     Workers,
     batches,
-    engaged,
+    open_workers,
     settle_seed,
     silent,
 )
 from pybridge.results import recorded
+from pybridge.text import counted, listed
 
 _BATCH_CELLS = 4_000_000  # in a batch's designs: long calls leave the GIL to the other threads
 
@@ -100,8 +93,10 @@ def impute(
     for name, text in (derived or {}).items():
         if name not in table.names or table[name].kind in ("empty", "sparse"):
             values = Expression.parse(text, table).values(table.observed)[0]
-            table = Table(table.known.attached_to(table.frame.assign(**{name: values})))
-    open_ended = {name: text for name, text in (derived or {}).items() if table[name].holes.size}
+            table = Table(table.declarations.attached_to(table.frame.assign(**{name: values})))
+    open_ended = {
+        name: text for name, text in (derived or {}).items() if table[name].missing_rows.size
+    }
     parsed = parse_formula(formula, table, definitions=open_ended) if formula else None
     parsed = parsed and with_event(parsed, table, event)
     if family is not None:
@@ -109,28 +104,28 @@ def impute(
             raise DataError("A family describes the analysis, so it needs the formula too.")
         require_known(family := family_name(family), [*FAMILIES, *EXTENDED], "family")
     constraints = (bounds or {}, applies or {}, otherwise or {}, derived or {})
-    wishes = Wishes(columns, exclude, method, predictors, *constraints, by, parsed, family)
+    options = Options(columns, exclude, method, predictors, *constraints, by, parsed, family)
     if (id is None) != (time is None):
         raise DataError("For long data, give both id and time.")
     if id is None:
         table.require_independent()
-    with engaged(workers, scheduler) as crew:
+    with open_workers(workers, scheduler) as pool:
         run = partial(
             impute_table,
             m=m,
             iterations=iterations,
             seed=settle_seed(seed),
-            workers=crew,
+            workers=pool,
             progress=progress,
         )
         if id and time:
-            return impute_by_subject(table, id, time, wishes, run)
-        return run(table, wishes)
+            return impute_by_subject(table, id, time, options, run)
+        return run(table, options)
 
 
 def impute_table(
     table: Table,
-    wishes: Wishes,
+    options: Options,
     m: int,
     iterations: int | None,
     seed: int,
@@ -140,7 +135,7 @@ def impute_table(
     require_whole(m, "m", 1)
     if iterations is not None:
         require_whole(iterations, "iterations", 1)
-    spec = Specification(table, wishes)
+    spec = Specification(table, options)
     _require_room(spec, m, workers.count)
     empty = table.empty_rows(spec.known) & (not spec.censored)
     groups = [
@@ -166,7 +161,7 @@ def impute_table(
             f"{counted(int(empty.sum()), 'row')} with no observed value got a copy of another "
             "row, and will be left out of pooled fits."
         )
-        notices.append(Notice(fact))
+        notices.append(Notice("empty_rows_copied", fact))
     return Imputations(
         table=table,
         m=m,
@@ -183,9 +178,9 @@ def impute_table(
 
 def _require_room(spec: Specification, m: int, workers: int) -> None:
     columns, rows = spec.table.columns(spec.names), spec.table.rows
-    width, holes = sum(c.width for c in columns), sum(len(c.holes) for c in columns)
+    width, missing_rows = sum(c.width for c in columns), sum(len(c.missing_rows) for c in columns)
     needed = 8 * (
-        m * (holes + 200 * len(columns)) + 1.5 * min(workers, m) * width * (rows + 2 * width)
+        m * (missing_rows + 200 * len(columns)) + 1.5 * min(workers, m) * width * (rows + 2 * width)
     )
     job = f"Imputing {rows:,} rows by {len(columns):,} columns {m:,} times"
     require_room(
@@ -225,7 +220,7 @@ def _plan(spec: Specification, samplers: list[Sampler]) -> Plan:
         kept = tuple(name for name in step.predictors if name not in left_out)
         steps[step.column] = replace(step, predictors=kept, left_out=left_out)
     derived = [ColumnPlan(d.target.name, "derived", detail=d.description) for d in spec.derivations]
-    formula = str(spec.wishes.formula) if spec.formula else None
+    formula = str(spec.options.formula) if spec.formula else None
     return Plan(
         (*steps.values(), *derived),
         tuple(spec.known),
@@ -244,7 +239,7 @@ def _plan_notices(plan: Plan) -> list[Notice]:
         f"imputes {listed(crowded)}."
     )
     return [
-        Notice(
+        Notice("reduced_model", 
             fact, "The plan lists them; give the analysis formula to keep its columns in.", crowded
         )
     ] * bool(crowded)
@@ -253,6 +248,6 @@ def _plan_notices(plan: Plan) -> list[Notice]:
 def _extension_notices(sweeps: int, asked: int | None) -> list[Notice]:
     if asked is None and sweeps > ROUND:
         return [
-            Notice(f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.")
+            Notice("more_sweeps", f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.")
         ]
     return []

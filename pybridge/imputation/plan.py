@@ -8,8 +8,8 @@ from textwrap import fill
 
 import pandas as pd
 
-from pybridge.data.formula import Term
-from pybridge.errors import listed
+from pybridge.formula.formula import Term
+from pybridge.text import listed
 
 COMPUTED = "computed as "  # opens the detail of a column that the user derived
 ECHO = "missing with it, and nearly a function of it"  # why a predictor is left out

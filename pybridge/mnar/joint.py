@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.design import Design
-from pybridge.data.formula import Formula, parse_formula
-from pybridge.data.panel import DROPPED, PREVIOUS, Panel
-from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
+from pybridge.design.panel import DROPPED, PREVIOUS, Panel
+from pybridge.errors import DataError, ModelError, Notice, distinct
+from pybridge.formula.formula import Formula, parse_formula
+from pybridge.formula.matrix import ModelMatrix
 from pybridge.models.arms import with_differences
 from pybridge.models.clustered import Clusters, Standardised
 from pybridge.models.fitting import fit_visits
@@ -25,8 +25,9 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate, orthonormal
 from pybridge.numerics.shared_effects import SharedEffects
 from pybridge.parallel import one_blas_thread
-from pybridge.results import recorded, text_table, wrapped
+from pybridge.results import recorded
 from pybridge.screens.attendance import columns_in
+from pybridge.text import counted, listed, text_table, wrapped
 
 CAUTION = (
     "The data identify this model only through its assumptions: normal random effects, and a "
@@ -195,7 +196,7 @@ def _vague(model: SharedEffects, covariance: Array) -> list[Notice]:
         "These data hardly determine the random effects' link to dropout. Very different "
         "estimates fit almost as well, so the intervals and p-values are unreliable."
     )
-    return [Notice(fact, _remedy(model))]
+    return [Notice("vague_link", fact, _remedy(model))]
 
 
 def _hazard_design(
@@ -224,8 +225,8 @@ def _hazard_design(
         else Formula((), fixed)
     )
     known = {*panel.by_subject, *panel.by_visit, PREVIOUS}
-    design = Design(replace(missing, intercept=True))
-    s = design.matrix(lambda name: history[name].values[None, rows], 1, len(rows))[0]
+    design = ModelMatrix(replace(missing, intercept=True))
+    s = design.build(lambda name: history[name].values[None, rows], 1, len(rows))[0]
     unknown = [n for n in missing.predictors if n not in known or history[n].missing[rows].any()]
     if unknown or not np.isfinite(s).all():
         raise DataError(
@@ -246,6 +247,6 @@ def _hazard_design(
 
 def _unseen(panel: Panel, clusters: Clusters) -> list[Notice]:
     count = panel.shape[0] - clusters.count
-    return [Notice(f"Left out for having no usable visit: {counted(count, 'subject')}.")] * bool(
+    return [Notice("no_usable_visit", f"Left out for having no usable visit: {counted(count, 'subject')}.")] * bool(
         count
     )

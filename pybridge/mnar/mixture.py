@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
-from pybridge.data.expression import Expression
-from pybridge.data.panel import DROPPED, Panel
 from pybridge.data.table import Table
-from pybridge.errors import DataError, ModelError, Notice, counted, distinct, listed
+from pybridge.design.panel import DROPPED, Panel
+from pybridge.errors import DataError, ModelError, Notice, distinct
+from pybridge.formula.expression import Expression
 from pybridge.models.arms import with_differences
 from pybridge.models.fitting import fit_sample, fit_visits
 from pybridge.models.regression import Regression
@@ -23,7 +23,8 @@ from pybridge.models.visits import analysed_table
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
-from pybridge.results import recorded, text_table
+from pybridge.results import recorded
+from pybridge.text import counted, listed, text_table
 
 SMALLEST_PATTERN = 10  # subjects
 
@@ -83,7 +84,7 @@ def fit_mixture(
     kept = np.flatnonzero(~np.isnan(plain.estimates[0]))
     # Covariates of a missed visit only weight the average, so the last known values will do.
     carried = {n: panel.carried(panel.table[n].values)[None] for n in regression.formula.predictors}
-    x = sample.design.matrix(carried.__getitem__, 1, panel.table.rows)[0, kept]
+    x = sample.matrix.build(carried.__getitem__, 1, panel.table.rows)[0, kept]
     x = np.where(np.isfinite(x).all(axis=0) & (pattern[panel.subject] >= 0), x, 0)
     stratified = _stratified(sample, model, x, pattern[panel.subject], len(labels))
     # Pattern k's coefficients are select[k] @ the stratified ones.
@@ -185,7 +186,7 @@ def _borrowed(stratified: Fit, terms: tuple[str, ...], labels: list[str]) -> lis
         for k, label in enumerate(labels[:-1])
     }
     return [
-        Notice(f"{label}: taken to equal those who completed in {listed(names)}.")
+        Notice("borrowed_coefficients", f"{label}: taken to equal those who completed in {listed(names)}.")
         for label, names in lacking.items()
         if names
     ]

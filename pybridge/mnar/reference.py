@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.formula import term_label
-from pybridge.data.panel import DROPPED, Panel
 from pybridge.data.table import Table
-from pybridge.errors import DataError, distinct, listed, require_known, require_whole
+from pybridge.design.panel import DROPPED, Panel
+from pybridge.errors import DataError, distinct, require_known, require_whole
+from pybridge.formula.formula import term_label
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.models.arms import arm_column, with_differences
@@ -26,6 +26,7 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete
 from pybridge.parallel import one_blas_thread, settle_seed
 from pybridge.results import recorded
+from pybridge.text import listed
 
 METHODS = {
     "jump_to_reference": "Jump to reference",
@@ -108,7 +109,7 @@ class ReferenceImputer:
         require_known(arm, formula.predictors, "predictor")
         self.panel = Panel.of(table, id, time, table.names, formula.measured)
         long = self.panel.table
-        if lacking := [c.name for c in long.columns(formula.predictors) if c.holes.size]:
+        if lacking := [c.name for c in long.columns(formula.predictors) if c.missing_rows.size]:
             raise DataError(
                 f"Reference-based imputation needs {listed(lacking)} at every planned visit. Use "
                 "complete baseline covariates."
@@ -133,8 +134,8 @@ class ReferenceImputer:
         theta = data.normal.fit(reml=True)
         self.beta, self.precision = _draw_parameters(data, theta, m, random)
         self.estimated = _parameters(data, theta[None], np.zeros((1, len(data.x))))
-        self.holes = Incomplete(self.y.reshape(self.panel.shape).T)
-        self.noise = random.standard_normal((m, len(self.holes.holes)))
+        self.missing_rows = Incomplete(self.y.reshape(self.panel.shape).T)
+        self.noise = random.standard_normal((m, len(self.missing_rows.missing_rows)))
 
     def design(self, method: str) -> Array:
         """(terms, rows): what the coefficients multiply to give each subject's assumed mean."""
@@ -154,7 +155,7 @@ class ReferenceImputer:
     def _completed(self, method: str, beta: Array, precision: Array, noise: Array) -> Array:
         mean = beta @ self.design(method) + (0 if self.offset is None else self.offset)
         residual = (self.y - mean).reshape(len(beta), *self.panel.shape).mT.copy()
-        self.holes.complete(residual, precision, noise)
+        self.missing_rows.complete(residual, precision, noise)
         return mean + residual.mT.reshape(len(beta), -1)
 
     def conditional_mean_fit(self, method: str) -> Fit:
@@ -172,7 +173,9 @@ class ReferenceImputer:
         return Imputations(
             table=long,
             m=m,
-            cells={outcome: values[:, long[outcome].holes]} if long[outcome].holes.size else {},
+            cells={outcome: values[:, long[outcome].missing_rows]}
+            if long[outcome].missing_rows.size
+            else {},
             plan=Plan(
                 (step,),
                 tuple(dict.fromkeys([*formula.columns, self.panel.time])),
@@ -206,7 +209,7 @@ def _design_under(sample: Sample, arm: str, value: float) -> Array:
     """The design (terms, rows), had everyone been in one arm."""
     actual, rows = sample.lookup(range(1)), len(sample.rows)
     forced = np.full((1, rows), value)
-    return sample.design.matrix(lambda name: forced if name == arm else actual(name), 1, rows)[0]
+    return sample.matrix.build(lambda name: forced if name == arm else actual(name), 1, rows)[0]
 
 
 def _draw_parameters(

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pybridge.errors import listed
 from pybridge.numerics.linalg import Array
-from pybridge.results import number
+from pybridge.text import listed, number
 
 _GAINS = "is not significant under MAR, and becomes so"
 

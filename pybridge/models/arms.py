@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
-from pybridge.data.panel import visits_of
 from pybridge.data.table import Table
+from pybridge.design.panel import visits_of
 from pybridge.errors import DataError, Notice, distinct, require_known
 from pybridge.models.estimation import estimable
 from pybridge.models.result import Estimand, Fit
@@ -36,7 +36,7 @@ class Differences(Estimand):
 
 def arm_column(table: Table, arm: str) -> Column:
     column = table[arm]
-    if column.holes.size or not column.modelled or len(column.support) > MAX_ARMS:
+    if column.missing_rows.size or not column.modelled or len(column.support) > MAX_ARMS:
         raise DataError(f"The arm '{arm}' must be complete, and have 2 to {MAX_ARMS} values.")
     return column
 
@@ -73,7 +73,7 @@ def arm_differences(fit: Fit, arm: str, reference: object = None) -> Fit:
         }
         names = {base + 1: f"{arm} per unit"}
         fact = f"'{arm}' enters as a number, so it has one slope and no difference for each arm."
-        notices.append(Notice(fact, f"To compare the arms, write factor({arm}).", (arm,)))
+        notices.append(Notice("arm_is_numeric", fact, f"To compare the arms, write factor({arm}).", (arm,)))
     rows = tuple(sorted(contrasts))
     matrix = np.stack([contrasts[row] for row in rows], axis=1)
     matrix[:, ~estimable(fit, matrix[0])] = np.nan
@@ -98,7 +98,7 @@ def partners(sample: Sample, arm: str) -> list[str]:
 
 def _first_arm(sample: Sample, column: Column) -> float:
     """The model's reference level, which relevel() may have chosen."""
-    for variable, level in sample.design.references.items():
+    for variable, level in sample.matrix.references.items():
         if variable.is_factor_of(column.name):
             codes = variable.values(lambda _: column.support[None])[0]
             return column.support[codes == level][0]
@@ -138,7 +138,7 @@ def _mean_designs(
         for value in arm.support:
             everyone = fixed | values | {arm.name: np.full((1, 1), value)}
             everyone = {n: np.broadcast_to(v, (len(v), known.sum())) for n, v in everyone.items()}
-            x = sample.design.matrix(everyone.__getitem__, sets, known.sum())
+            x = sample.matrix.build(everyone.__getitem__, sets, known.sum())
             means[value] = np.nanmean(x, axis=-1)
         yield j, means
 

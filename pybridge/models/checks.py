@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from pybridge.errors import counted
 from pybridge.models.performance import calibration_curve, calibration_groups, checkable
 from pybridge.models.result import Fit
 from pybridge.numerics.cox import Cox
@@ -18,7 +17,8 @@ from pybridge.numerics.linalg import Array, combine, gram
 from pybridge.numerics.performance import performance
 from pybridge.numerics.regression import Problem, orthonormal
 from pybridge.parallel import one_blas_thread
-from pybridge.results import Result, text_table
+from pybridge.results import Result
+from pybridge.text import counted, text_table
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -8,10 +8,10 @@ from itertools import combinations
 
 import numpy as np
 
-from pybridge.data.design import Design
-from pybridge.data.formula import parse_formula
-from pybridge.data.panel import require_planned, subjects_of, visits_of
-from pybridge.errors import DataError, ModelError, counted, listed
+from pybridge.design.panel import require_planned, subjects_of, visits_of
+from pybridge.errors import DataError, ModelError
+from pybridge.formula.formula import parse_formula
+from pybridge.formula.matrix import ModelMatrix
 from pybridge.models.repeated import GEE, MMRM, Mixed, Repeated
 from pybridge.models.sample import Sample
 from pybridge.numerics.correlated import Correlated, Marginal, RandomEffects
@@ -20,6 +20,7 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.mixed_logistic import FINE_NODES, WIDE, MixedLogistic
 from pybridge.numerics.regression import Basis, estimate, orthonormal
 from pybridge.numerics.structures import MARGINAL, random_effects
+from pybridge.text import counted, listed
 
 _FAMILIES = {
     GEE: ("gaussian", "binomial", "poisson"),
@@ -38,7 +39,7 @@ class Clusters:
     subject: Array
     visit: Array | None
     visits: tuple[str, ...]
-    random: Design | None
+    random: ModelMatrix | None
 
     @staticmethod
     def of(sample: Sample, model: Repeated, draw: int = 0) -> Clusters:
@@ -68,7 +69,7 @@ class Clusters:
                 f"'{model.id}' must have several subjects, and some with more than one usable row."
             )
         random = (
-            Design(parse_formula(model.random, table, one_sided=True))
+            ModelMatrix(parse_formula(model.random, table, one_sided=True))
             if isinstance(model, Mixed)
             else None
         )
@@ -105,7 +106,7 @@ class Standardised:
         if problem.family.discrete:
             plain = estimate(seen)
             if plain.separating.any():
-                names = np.array(sample.design.names)[plain.separating[0]]
+                names = np.array(sample.matrix.names)[plain.separating[0]]
                 raise ModelError(
                     f"Separation: {listed(names)} predicts the outcome perfectly in some rows. "
                     "Merge levels, or leave it out."
@@ -136,7 +137,7 @@ class Standardised:
     @cached_property
     def z(self) -> Array:
         assert self.clusters.random is not None
-        z = self.clusters.random.matrix(self.sample.lookup(self.draws), 1, len(self.sample.rows))
+        z = self.clusters.random.build(self.sample.lookup(self.draws), 1, len(self.sample.rows))
         z = z[..., np.searchsorted(self.sample.rows, self.sample.used(self.draws))]
         if not np.isfinite(z).all():
             raise DataError(

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 
-from pybridge.data.formula import term_label
-from pybridge.data.skips import skips_among
-from pybridge.errors import ModelError, Notice, listed
+from pybridge.errors import ModelError, Notice
+from pybridge.formula.formula import term_label
 from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.model.substantive import COUNTS
 from pybridge.imputation.plan import COMPUTED, ECHO, Plan
-from pybridge.imputation.substantive import COUNTS
 from pybridge.models.repeated import Repeated
 from pybridge.models.sample import Sample
+from pybridge.relations.skips import skips_among
+from pybridge.text import listed
 
 
 def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) -> list[Notice]:
@@ -19,7 +20,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
     formula, plan = sample.regression.for_imputation, imputed.plan
     filled = [name for name in formula.columns if name in imputed.cells]
     notices = [n for n in imputed.unmixed if plan.subject or set(n.columns) & set(filled)]
-    notices += skips_among(imputed.notices, imputed.table, filled)
+    notices += [n for n in imputed.notices if n.code == "skip_pattern" and n.columns[0] in filled]
     if plan.imported or not filled:
         return notices
     if model is not None and plan.subject != model.id:
@@ -59,7 +60,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             f"The imputation model lacked {listed(lacking)}, so associations with the imputed "
             "columns are biased towards zero."
         )
-        notices.append(Notice(fact, remedy, tuple(lacking)))
+        notices.append(Notice("imputation_lacked_column", fact, remedy, tuple(lacking)))
     respected = {frozenset(label.split(":")) for label in plan.respected}
     missed = [
         term_label(term)
@@ -87,7 +88,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
             f"The imputation model lacked the cumulative hazard of {formula.outcome_label}, so "
             "hazard ratios may be biased towards 1."
         )
-        notices.append(Notice(fact, remedy))
+        notices.append(Notice("imputation_lacked_hazard", fact, remedy))
     notices += _other_family(sample, plan, filled)
     if missed:
         possible = formula.pair != "cbind" and len(formula.response[-1].columns) == 1
@@ -105,7 +106,7 @@ def uncongenial(sample: Sample, imputed: Imputations, model: Repeated | None) ->
                 if plan.subject
                 else "The manual's page on imputation lists what cannot be imputed compatibly."
             )
-        notices.append(Notice(fact, remedy if possible else otherwise))
+        notices.append(Notice("imputation_lacked_term", fact, remedy if possible else otherwise))
     return notices
 
 
@@ -119,4 +120,4 @@ def _other_family(sample: Sample, plan: Plan, filled: list[str]) -> list[Notice]
         f"The imputations are compatible with a linear model of the outcome. For a {family} model "
         "that is an approximation, which may attenuate the imputed columns' coefficients."
     )
-    return [Notice(fact, f'Impute again with family="{family}" (--family).' * (family in COUNTS))]
+    return [Notice("imputation_of_other_family", fact, f'Impute again with family="{family}" (--family).' * (family in COUNTS))]

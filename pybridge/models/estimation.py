@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pybridge.errors import ModelError, Notice, counted, listed
+from pybridge.errors import ModelError, Notice
 from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Estimates, Lead, Problem, estimate
+from pybridge.numerics.regression import Estimates, Problem, WarmStart, estimate
+from pybridge.text import counted, listed
 
 
 class Estimation(NamedTuple):
@@ -23,7 +24,7 @@ class Estimation(NamedTuple):
 
 def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = False) -> Estimation:
     """Separation in one data set brings Firth's penalty to all."""
-    names = np.array(sample.design.names, object)
+    names = np.array(sample.matrix.names, object)
     if not len(names):
         raise ModelError("The model has no terms to estimate.")
     estimates = maximum_likelihood(sample, robust=robust, firth=firth, until_separated=True)
@@ -45,14 +46,14 @@ def estimate_all(sample: Sample, *, robust: str | None = None, firth: bool = Fal
             "penalty."
         )
         notices.append(
-            Notice(fact, "Its Wald interval is only a rough guide.", _columns(sample, separating))
+            Notice("separation", fact, "Its Wald interval is only a rough guide.", _columns(sample, separating))
         )
     return Estimation(estimates, penalised, notices)
 
 
 def not_estimable(sample: Sample, estimates: Array, names: Sequence[str] = ()) -> list[Notice]:
     """Names the terms of `estimates` (m, terms) that are aliased, which must be the same in all."""
-    aliased, terms = np.isnan(estimates), np.array(names or sample.design.names)
+    aliased, terms = np.isnan(estimates), np.array(names or sample.matrix.names)
     if (uneven := (aliased != aliased[0]).any(axis=0)).any():
         count = aliased[:, uneven].any(axis=1).sum()
         raise ModelError(
@@ -66,7 +67,7 @@ def not_estimable(sample: Sample, estimates: Array, names: Sequence[str] = ()) -
         "Not estimable, being constant or determined by earlier terms in the rows used: "
         f"{listed(terms[aliased[0]])}."
     )
-    return [Notice(fact, "", () if names else _columns(sample, aliased[0]))]
+    return [Notice("not_estimable", fact, "", () if names else _columns(sample, aliased[0]))]
 
 
 def estimable(fit: Fit, contrasts: Array) -> Array:
@@ -74,7 +75,7 @@ def estimable(fit: Fit, contrasts: Array) -> Array:
     aliased = np.isnan(fit.estimates[0])
     if not aliased.any():
         return np.ones(len(contrasts), bool)
-    if fit.sample is None or len(fit.terms) != len(fit.sample.design.names):
+    if fit.sample is None or len(fit.terms) != len(fit.sample.matrix.names):
         return np.count_nonzero(contrasts[:, aliased], axis=1) == 0
     x = fit.sample.problem(range(1)).x[0]
     implied = contrasts[:, ~aliased] @ np.linalg.lstsq(x[~aliased].T, x[aliased].T)[0]
@@ -94,7 +95,7 @@ def maximum_likelihood(
 
     With `within`, the terms are those combinations (its rows) of the design's.
     """
-    parts, lead = list[Estimates](), Lead()
+    parts, lead = list[Estimates](), WarmStart()
     for problem in sample.problems():
         problem = observed(problem)
         if within is not None:
@@ -111,7 +112,7 @@ def observed(problem: Problem) -> Problem:
 
 
 def _columns(sample: Sample, terms: Array) -> tuple[str, ...]:
-    spans = zip(sample.regression.formula.terms, sample.design.spans.values(), strict=True)
+    spans = zip(sample.regression.formula.terms, sample.matrix.spans.values(), strict=True)
     names = (
         name for term, span in spans if terms[span].any() for part in term for name in part.columns
     )

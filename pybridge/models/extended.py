@@ -48,7 +48,7 @@ def fit_extended(sample: Sample, robust: str | None) -> Fit:
     notices = not_estimable(sample, estimates, terms)
     if family == "multinomial":
         outcome = formula.response[0].label
-        notices.append(Notice(f"Each level of '{outcome}' is compared with '{levels[0]}'."))
+        notices.append(Notice("reference_outcome", f"Each level of '{outcome}' is compared with '{levels[0]}'."))
     pooled = isinstance(sample.source, Imputations)
     residual_df = max(1, people[0] - np.count_nonzero(~np.isnan(estimates[0])))
     return Fit(
@@ -93,7 +93,7 @@ def _levels(sample: Sample, values: Array) -> list[str]:
 
 def _terms(sample: Sample, levels: list[str]) -> tuple[list[str], Any]:
     """The names of the estimates, and the positions of each term of the formula among them."""
-    names, spans = sample.design.names, sample.design.spans
+    names, spans = sample.matrix.names, sample.matrix.spans
     if sample.regression.family == "multinomial":
         starts = range(0, (len(levels) - 1) * len(names), len(names))
         return (

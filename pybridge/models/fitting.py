@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from pybridge.data.formula import parse_formula
-from pybridge.data.outcome import event_among
-from pybridge.data.panel import Panel, repeats_notice
 from pybridge.data.table import Source, Table
-from pybridge.errors import DataError, ModelError, Notice, distinct, listed, require_known
+from pybridge.design.panel import Panel, repeats_notice
+from pybridge.errors import DataError, ModelError, Notice, distinct, require_known
+from pybridge.formula.events import event_among
+from pybridge.formula.formula import parse_formula
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.congeniality import uncongenial
 from pybridge.models.estimation import estimate_all
@@ -29,6 +29,7 @@ from pybridge.numerics.families import EXTENDED, FAMILIES
 from pybridge.numerics.regression import ROBUST, Estimates
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
+from pybridge.text import listed
 
 TITLES = {
     "gaussian": "Linear regression",
@@ -152,11 +153,11 @@ def fit_sample(
             "so Poisson standard errors are too small."
         )
         notices.append(
-            Notice(fact, "Use the quasipoisson or negative_binomial family, or robust errors.")
+            Notice("overdispersed", fact, "Use the quasipoisson or negative_binomial family, or robust errors.")
         )
     return Fit(
         title=TITLES[family.name],
-        terms=tuple(sample.design.names),
+        terms=tuple(sample.matrix.names),
         estimates=estimates.coefficients,
         covariances=estimates.covariance,
         complete_df=float(estimates.residual_df[0]) if pooled or family.free_dispersion else np.inf,
@@ -167,7 +168,7 @@ def fit_sample(
         ratio=family.ratio,
         firth=penalised,
         robust=robust,
-        groups=sample.design.spans,
+        groups=sample.matrix.spans,
         figures=figures,
         sample=sample,
         notices=distinct(regression.notices, sample.notices, notices),
@@ -223,5 +224,5 @@ def left_out(sample: Sample, columns: list[str]) -> list[Notice]:
         f"{listed(incomplete)}."
     )
     return [
-        Notice(fact, "" if isinstance(source, Imputations) else "Impute to use them.", incomplete)
+        Notice("rows_left_out", fact, "" if isinstance(source, Imputations) else "Impute to use them.", incomplete)
     ]

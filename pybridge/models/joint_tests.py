@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import as_names
-from pybridge.data.formula import Formula, Term, term_label
-from pybridge.errors import ModelError, listed, require_known
+from pybridge.errors import ModelError, require_known
+from pybridge.formula.formula import Formula, Term, term_label
 from pybridge.models.estimation import estimable
 from pybridge.models.likelihood_ratio import pooled_likelihood_ratio
 from pybridge.models.result import Fit
@@ -19,6 +19,7 @@ from pybridge.models.sample import Sample
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
 from pybridge.results import Result
+from pybridge.text import listed
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -116,14 +117,14 @@ def _hypothesis(fit: Fit, names: tuple[str, ...]) -> tuple[Array, tuple[str, ...
 
 def _shares(sample: Sample, term: Term, larger: Term) -> Array:
     """What each coefficient of `larger` adds to each of `term`, with its partners averaged."""
-    design, draws = sample.design, range(1)
+    design, draws = sample.matrix, range(1)
     used = np.isin(sample.rows, sample.used(draws))
     actual = sample.lookup(draws)
 
     def lookup(name: str) -> Array:
         return actual(name)[:, used]
 
-    x = design.matrix(lookup, 1, used.sum(), averaged=set(larger) - set(term))[0]
+    x = design.build(lookup, 1, used.sum(), averaged=set(larger) - set(term))[0]
     own = design.spans[term_label(term)]
     below = [design.spans[term_label(t)] for t in design.formula.terms if set(t) < set(term)]
     margins = np.vstack([np.ones(used.sum()), *(x[span] for span in below)])

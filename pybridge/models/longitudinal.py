@@ -62,11 +62,11 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
     components = {
         name: float(np.mean([one.components[name] for one in results])) for name in one.components
     }
-    pooled, terms = isinstance(sample.source, Imputations), np.array(sample.design.names)
+    pooled, terms = isinstance(sample.source, Imputations), np.array(sample.matrix.names)
     notices = not_estimable(sample, np.array(estimates)) + about_weights
     return Fit(
         title=_title(model, family.name),
-        terms=tuple(sample.design.names),
+        terms=tuple(sample.matrix.names),
         estimates=np.array(estimates),
         covariances=np.array(covariances),
         complete_df=np.inf
@@ -78,7 +78,7 @@ def fit_repeated(sample: Sample, model: Repeated) -> Fit:
         formula=str(regression.formula),
         family=family.name,
         ratio=family.ratio,
-        groups=sample.design.spans,
+        groups=sample.matrix.spans,
         figures={"subjects": clusters.count}
         | ({} if pooled or isinstance(model, GEE) else {"log_likelihood": one.log_likelihood}),
         components=components,
@@ -112,14 +112,14 @@ def _judge_weights(sample: Sample, clusters: Clusters, label: str) -> list[Notic
                 "sampling weights, give robust=True (--robust HC0)."
             )
         fact = f"The weights '{label}' could be counts, but GEE takes them as sampling weights."
-        return [Notice(fact, "If a subject stands for that many, repeat it under new ids.")]
+        return [Notice("counts_as_sampling_weights", fact, "If a subject stands for that many, repeat it under new ids.")]
     if constant or model.correlation == "independence":
         return []
     fact = (
         f"The weights '{label}' vary within subjects. With the {model.correlation} working "
         "correlation, such weights may not remove the bias of selection."
     )
-    return [Notice(fact, "Use the independence correlation.")]
+    return [Notice("weights_vary", fact, "Use the independence correlation.")]
 
 
 def _working(clusters: Clusters) -> Working | None:
@@ -183,11 +183,11 @@ def _cautions(clusters: Clusters, components: dict[str, float], pooled: bool) ->
         if clusters.visits and not pooled and sizes.min() < len(clusters.visits):
             fact = "Some visits are missing, and GEE is biased if that depends on earlier outcomes."
             notices.append(
-                Notice(fact, "pb.compare shows it beside a mixed model, imputation and weighting.")
+                Notice("gee_with_missed_visits", fact, "pb.compare shows it beside a mixed model, imputation and weighting.")
             )
         if clusters.count < _FEW_SUBJECTS:
             notices.append(
-                Notice(
+                Notice("few_subjects", 
                     f"With {clusters.count} subjects, robust standard errors tend to be too small."
                 )
             )
@@ -197,7 +197,7 @@ def _cautions(clusters: Clusters, components: dict[str, float], pooled: bool) ->
             name.startswith("cor") and abs(value) > 0.9999 for name, value in components.items()
         ):
             notices.append(
-                Notice(
+                Notice("singular_fit", 
                     "The random effects' covariance is on its boundary (a singular fit).",
                     "Consider fewer random effects.",
                 )

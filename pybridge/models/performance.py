@@ -29,7 +29,7 @@ def checkable(fit: Fit) -> Sample:
 def carried_to(fit: Fit, source: Source) -> Sample:
     """Other rows, coded as the fit's own were."""
     sample = checkable(fit)
-    return replace(Sample.of(source, sample.regression), design=sample.design)
+    return replace(Sample.of(source, sample.regression), matrix=sample.matrix)
 
 
 def linear_predictor(fit: Fit, problem: Problem) -> Array:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pybridge.errors import DataError, ModelError, Notice, listed
+from pybridge.errors import DataError, ModelError, Notice
 from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
+from pybridge.text import listed
 
 
 class _One(NamedTuple):
@@ -87,7 +88,7 @@ def pool(
         complete_df=first.df if df is None else float(df),
         n=first.n,
         pooled=True,
-        notices=(Notice(fact),) * bool(lacking),
+        notices=(Notice("no_variance", fact),) * bool(lacking),
     )
 
 

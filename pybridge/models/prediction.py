@@ -9,10 +9,10 @@ import pandas as pd
 
 from pybridge.data.audit import CODES
 from pybridge.data.declarations import Declarations, spell
-from pybridge.data.expression import Lookup
-from pybridge.data.formula import term_label
 from pybridge.data.table import Table
-from pybridge.errors import DataError, ModelError, listed, require_known
+from pybridge.errors import DataError, ModelError, require_known
+from pybridge.formula.expression import Lookup
+from pybridge.formula.formula import term_label
 from pybridge.models.repeated import Mixed
 from pybridge.models.result import Estimand, Fit
 from pybridge.models.sample import Sample
@@ -20,6 +20,7 @@ from pybridge.numerics.families import FAMILIES, Family
 from pybridge.numerics.linalg import Array, apply, combine
 from pybridge.numerics.rubin import between, pool_moments
 from pybridge.numerics.tails import critical_t
+from pybridge.text import listed
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ def coded_like(data: pd.DataFrame, model: Table, names: list[str]) -> Table:
             spell(code)
             for code in CODES.tolist()
             if low - (high - low) <= code <= 2 * high - low and (code >= 0 or low < 0)
-        ] + model.known.real.get(column.name, [])
-    table.known = replace(known, types=known.types | types, real=real | known.real)
+        ] + model.declarations.real.get(column.name, [])
+    table.declarations = replace(known, types=known.types | types, real=real | known.real)
     columns = []
     for new, old in zip(table.columns(names), model.columns(names), strict=True):
         values = new.values
@@ -161,4 +162,4 @@ def _predictable(fit: Fit) -> tuple[Sample, Family]:
 
 def _inputs(sample: Sample, lookup: Lookup, sets: int, rows: int) -> tuple[Array, Array]:
     offsets = (offset.values(lookup) for offset in sample.regression.formula.offsets)
-    return sample.design.matrix(lookup, sets, rows), sum(offsets, np.zeros((1, rows)))
+    return sample.matrix.build(lookup, sets, rows), sum(offsets, np.zeros((1, rows)))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pybridge.data.declarations import spell
-from pybridge.data.expression import Expression, Lookup
-from pybridge.data.formula import Formula, parse_formula
-from pybridge.data.outcome import event_indicator, require_plausible_event, with_event
 from pybridge.data.table import Table
 from pybridge.errors import DataError, Notice, require_known
+from pybridge.formula.events import event_indicator, require_plausible_event, with_event
+from pybridge.formula.expression import Expression, Lookup
+from pybridge.formula.formula import Formula, parse_formula
 from pybridge.models.weights import kind_of_weights
 from pybridge.numerics.cox import tied
 from pybridge.numerics.families import EXTENDED, FAMILIES, family_name

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pybridge.data.design import INTERCEPT
-from pybridge.errors import DataError, ModelError, counted, require_known
+from pybridge.errors import DataError, ModelError, require_known
+from pybridge.formula.matrix import INTERCEPT
 from pybridge.imputation.diagnostics import imputations_needed
 from pybridge.models.weights import KINDS
 from pybridge.numerics.linalg import Array
@@ -26,7 +26,8 @@ from pybridge.numerics.rubin import (
     satterthwaite,
 )
 from pybridge.numerics.tails import critical_t, two_sided_p
-from pybridge.results import Result, number, p_text, text_table
+from pybridge.results import Result
+from pybridge.text import counted, number, p_text, text_table
 
 if TYPE_CHECKING:
     from pybridge.models.checks import FitChecks
@@ -98,7 +99,7 @@ class Fit(Result):
     @property
     def references(self) -> dict[str, str]:
         """The level with which each factor's others are compared."""
-        references = self.sample.design.references if self.sample else {}
+        references = self.sample.matrix.references if self.sample else {}
         return {factor.label: factor.levels[level] for factor, level in references.items()}
 
     def comparable(self, references: Mapping[str, str]) -> pd.DataFrame:

@@ -8,11 +8,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from pybridge.data.design import Design
-from pybridge.data.expression import Expression, Lookup
 from pybridge.data.table import Source, Table, empty_rows_notice
-from pybridge.data.values import Terms
-from pybridge.errors import DataError, ModelError, Notice, counted, listed
+from pybridge.errors import DataError, ModelError, Notice
+from pybridge.formula.expression import Expression, Lookup
+from pybridge.formula.matrix import ModelMatrix
+from pybridge.formula.values import Terms
 from pybridge.imputation.imputations import Imputations
 from pybridge.limits import require_columns, require_room
 from pybridge.models.regression import Regression
@@ -20,6 +20,7 @@ from pybridge.numerics.families import FAMILIES, GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Problem
 from pybridge.parallel import batches
+from pybridge.text import counted, listed
 
 _BATCH_CELLS = 120_000
 
@@ -28,7 +29,7 @@ _BATCH_CELLS = 120_000
 class Sample:
     source: Source
     regression: Regression
-    design: Design
+    matrix: ModelMatrix
     rows: Array
     """Positions of the rows used."""
     observed_outcome: bool
@@ -93,7 +94,7 @@ class Sample:
                 notices.append(_uninformed(variable, informed))
         for variable in formula.expressions:
             notices += _false_for_missing(variable, first, used)
-        design = Design(formula, references)
+        design = ModelMatrix(formula, references)
         rows = np.flatnonzero(used)
         require_columns(len(design.names), len(rows))
         job = f"Fitting {len(design.names):,} terms to {len(rows):,} rows"
@@ -128,14 +129,14 @@ class Sample:
         return cache(values)
 
     def batches(self) -> list[range]:
-        cells = len(self.rows) * max(4, len(self.design.names))
+        cells = len(self.rows) * max(4, len(self.matrix.names))
         weights = self.regression.weights
         one_by_one = self.ragged or (weights and _is_imputed(weights, self.source))
         return batches(self.source.m, 1 if one_by_one else _BATCH_CELLS // cells)
 
     def _every_row(self, draws: range) -> Problem:
         regression, lookup = self.regression, self.lookup(draws)
-        x = self.design.matrix(lookup, len(draws), len(self.rows))
+        x = self.matrix.build(lookup, len(draws), len(self.rows))
         y, trials, time = regression.response(lookup)
         weights = (
             regression.weights.values(lookup)
@@ -229,7 +230,7 @@ def _false_for_missing(expression: Expression, lookup: Lookup, used: Array) -> l
         f"As in R, %in% is FALSE for a missing value, so {expression.label} keeps "
         f"{counted(count, 'incomplete row')}."
     )
-    return [Notice(fact, "To leave such rows out, compare with == and |.", expression.columns)]
+    return [Notice("in_is_false_for_missing", fact, "To leave such rows out, compare with == and |.", expression.columns)]
 
 
 def _defined(expression: Expression, lookup: Lookup, among: Array) -> Array:
@@ -256,4 +257,4 @@ def _uninformed(variable: Expression, informed: Array) -> Notice:
         f"No usable row with {variable.label} = {levels} has an observed outcome, so its effect "
         "is not estimable and such rows are left out."
     )
-    return Notice(fact, "", variable.columns)
+    return Notice("level_without_outcome", fact, "", variable.columns)

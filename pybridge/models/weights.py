@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pybridge.data.expression import Expression
 from pybridge.data.table import Table
+from pybridge.formula.expression import Expression
 from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.linalg import Array
 

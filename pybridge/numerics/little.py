@@ -72,12 +72,12 @@ def _precise(beyond: int, done: int) -> bool:
 def _completed(data: Incomplete, moments: Moments, random: np.random.Generator) -> Array:
     """Normal draws, each replaced by the observed value of the same rank, so a binary stays one."""
     residual = data.observed - moments.mean[:, None]
-    noise = random.standard_normal((1, len(data.holes)))
+    noise = random.standard_normal((1, len(data.missing_rows)))
     data.complete(residual[None], np.linalg.inv(moments.covariance)[None], noise)
     z = data.observed.copy()
     for values, drawn, missing in zip(z, residual, data.masks[data.pattern].T, strict=True):
-        holes = np.flatnonzero(missing)
-        values[holes[np.argsort(drawn[holes])]] = np.sort(
-            random.choice(values[~missing], len(holes))
+        missing_rows = np.flatnonzero(missing)
+        values[missing_rows[np.argsort(drawn[missing_rows])]] = np.sort(
+            random.choice(values[~missing], len(missing_rows))
         )
     return z

@@ -49,7 +49,7 @@ class Incomplete:
         self.pattern, self.masks = group_patterns(missing)
         self.counts = np.bincount(self.pattern)
         self.observed = np.where(missing, 0.0, z)
-        self.holes = np.flatnonzero(missing)
+        self.missing_rows = np.flatnonzero(missing)
         size = self.masks.sum(axis=1)
         order = np.argsort(size[self.pattern] * len(size) + self.pattern)
         edges = np.searchsorted(size[self.pattern[order]], np.arange(self.terms + 2))
@@ -70,7 +70,7 @@ class Incomplete:
         """
         sets, size = len(residual), self.terms**2
         flat = residual.reshape(sets, -1)
-        flat[:, self.holes] = 0.0
+        flat[:, self.missing_rows] = 0.0
         pull = transform(-precision, residual).reshape(sets, -1)
         spread, used = np.zeros(sets * size), 0
         for columns, counts, cells in self.blocks:

@@ -10,7 +10,7 @@ from pybridge.errors import ModelError
 from pybridge.numerics.concordance import auc, harrell
 from pybridge.numerics.families import BINOMIAL, COX
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Lead, Problem, deviance_at, estimate
+from pybridge.numerics.regression import Problem, WarmStart, deviance_at, estimate
 
 
 def performance(problem: Problem, eta: Array) -> dict[str, Array]:
@@ -50,7 +50,7 @@ def performance(problem: Problem, eta: Array) -> dict[str, Array]:
 def _coefficient(problem: Problem, start: Array) -> Array:
     """The last one, or NaN where it does not exist."""
     try:
-        found = estimate(problem, lead=Lead(coefficients=start))
+        found = estimate(problem, lead=WarmStart(coefficients=start))
     except ModelError:
         return np.full(len(problem.x), np.nan)
     return np.where(found.separating.any(axis=1), np.nan, found.coefficients[:, -1])

@@ -114,7 +114,7 @@ def orthonormal(x: Array, *, baseline: bool = False) -> Basis:
 
 
 @dataclass
-class Lead:
+class WarmStart:
     """What one fit leaves for the next of the same model, on data that differ little."""
 
     basis: Basis | None = None
@@ -124,14 +124,18 @@ class Lead:
 
 
 def estimate(
-    problem: Problem, *, firth: bool = False, robust: str | None = None, lead: Lead | None = None
+    problem: Problem,
+    *,
+    firth: bool = False,
+    robust: str | None = None,
+    lead: WarmStart | None = None,
 ) -> Estimates:
     """Maximum likelihood, or with `firth` the maximum under Jeffreys' penalty (Firth, 1993).
 
     Under separation the deviance is the limiting one, and `separating` marks the terms at fault.
     """
     family, (sets, terms, rows) = problem.family, problem.x.shape
-    lead = Lead() if lead is None else lead
+    lead = WarmStart() if lead is None else lead
     known, start, guess = lead.basis, lead.coefficients, lead.information
     lead.basis = lead.coefficients = lead.information = None
     basis = known.applied_to(problem.x) if known else orthonormal(problem.x, baseline=family is COX)

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.errors import Notice, RError, counted, distinct, listed
+from pybridge.errors import Notice, RError, distinct
 from pybridge.files import PathLike
 from pybridge.parallel import Progress, silent
-from pybridge.rbridge.default_mice import MiceDefault
+from pybridge.rbridge.checks.default_mice import MiceDefault
+from pybridge.rbridge.checks.pairing import jobs_for
 from pybridge.rbridge.jobs import MAX_CELLS, Job, Reply
-from pybridge.rbridge.pairing import jobs_for
 from pybridge.rbridge.reproduction import write_folder
-from pybridge.rbridge.session import TIMEOUT, Session
+from pybridge.rbridge.runtime.session import TIMEOUT, Session
 from pybridge.rbridge.workspace import Workspace
-from pybridge.results import Result, wrapped
+from pybridge.results import Result
+from pybridge.text import counted, listed, wrapped
 
 VERDICTS = ("agree", "differ", "reference_fault", "not_run")
 _TOO_LARGE = "The data are too large for R to check in reasonable time."
@@ -175,7 +176,10 @@ def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = si
         ),
         headline_checked=any(row.headline for row in rows) and not missed,
         mice_default=mice_default,
-        notices=distinct(map(Notice, [*(row.note for row in rows if row.note), *conventions])),
+        notices=distinct(
+            (Notice("r_check", row.note) for row in rows if row.note),
+            (Notice("r_convention", text) for text in conventions),
+        ),
         **result.origin,
     )
 

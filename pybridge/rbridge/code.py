@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.expression import is_logical
-from pybridge.data.panel import subjects_of
-from pybridge.data.syntax import Call, Constant, Literal, Name, Node, written
 from pybridge.data.table import Source
+from pybridge.design.panel import subjects_of
+from pybridge.formula.expression import is_logical
+from pybridge.formula.syntax import Call, Constant, Literal, Name, Node, written
 from pybridge.imputation.imputations import Imputations
 
 COMMA = ",\x1f"  # where a line may be broken; the user's text never has that character unescaped

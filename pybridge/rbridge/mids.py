@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import Declarations, spell
-from pybridge.errors import DataError, listed
+from pybridge.errors import DataError
 from pybridge.files import PathLike, atomic
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.long_form import from_long
+from pybridge.imputation.storage.long_form import from_long
 from pybridge.numerics.linalg import Array
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
+from pybridge.text import listed
 
 _DAY = 86_400  # seconds
 

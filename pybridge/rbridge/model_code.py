@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybridge.data.formula import Formula, parse_formula
-from pybridge.data.outcome import is_event
-from pybridge.data.panel import visits_of
-from pybridge.data.syntax import Call, Literal, Name, Node, joined, names_in, walk
-from pybridge.data.syntax import call as node
 from pybridge.data.table import Source, Table
+from pybridge.design.panel import visits_of
+from pybridge.formula.events import is_event
+from pybridge.formula.formula import Formula, parse_formula
+from pybridge.formula.syntax import Call, Literal, Name, Node, joined, names_in, walk
+from pybridge.formula.syntax import call as node
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, MMRM, Mixed, Repeated

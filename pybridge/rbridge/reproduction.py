@@ -10,12 +10,13 @@ from textwrap import indent, wrap
 
 import pandas as pd
 
-from pybridge.data.writing import write_table
-from pybridge.errors import PybridgeError, listed
+from pybridge.errors import PybridgeError
 from pybridge.files import PathLike, atomic, require_new_folder
+from pybridge.io.writing import write_table
 from pybridge.rbridge.code import COMMA, Code, Data, Rendering, block, is_plain, merged, r
 from pybridge.rbridge.jobs import Job
 from pybridge.rbridge.workspace import helper_scripts
+from pybridge.text import listed
 
 _WIDTH = 100
 _DEFINITIONS = ("formula", "long", "analyse", "imputation_model", "prepared")

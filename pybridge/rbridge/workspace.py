@@ -8,7 +8,7 @@ from pybridge.errors import RError
 from pybridge.files import shipped
 from pybridge.rbridge.code import COMMA, Code, Data, Placeholders, block, merged, r
 from pybridge.rbridge.jobs import Job, Reply
-from pybridge.rbridge.session import Session
+from pybridge.rbridge.runtime.session import Session
 
 _NOT_FOR_CHECKS = ("setup", "mids")
 

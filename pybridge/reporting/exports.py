@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from bs4 import BeautifulSoup
 
-from pybridge.data.writing import write_table
 from pybridge.errors import DataError, require_known
 from pybridge.files import FIGURE_ENDINGS, PathLike, atomic, require_new_folder
+from pybridge.io.writing import write_table
 from pybridge.rbridge.checking import Check
 from pybridge.reporting.page import render, require_result
 from pybridge.reporting.plots import Plot

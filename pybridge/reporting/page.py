@@ -12,20 +12,20 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pybridge.data.declarations import Declarations
-from pybridge.data.fingerprint import fingerprint
-from pybridge.errors import DataError, counted, listed
+from pybridge.errors import DataError
 from pybridge.files import PathLike, atomic, require_writable, shipped
+from pybridge.io.fingerprint import fingerprint
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.models.arms import at_last_visit
 from pybridge.rbridge.checking import Check
-from pybridge.reporting import figures
+from pybridge.reporting import background, figures
 from pybridge.reporting.document import CONTENTS, Document
 from pybridge.reporting.wording import MEASURES, Names, decimals, effects, p_value, percent
-from pybridge.results import Result, rounded
-from pybridge.study import background
-from pybridge.study.experiment import METHODS
-from pybridge.study.plans import plan_text
+from pybridge.results import Result
+from pybridge.simulation.experiment import METHODS
+from pybridge.study.plan_file import plan_text
 from pybridge.study.result import Study
+from pybridge.text import counted, listed, rounded
 from pybridge.version import __version__
 
 _TEMPLATES = {
@@ -89,7 +89,7 @@ def render(
 ) -> tuple[str, Document]:
     kinds = (kind.__name__ for kind in type(result).__mro__)
     name = next((_TEMPLATES[kind] for kind in kinds if kind in _TEMPLATES), "result")
-    document, given = Document(result.source, drawn), result.given
+    document, given = Document(result.source, drawn), result.original
     columns = () if given is None else given.columns
     page = (
         _environment()

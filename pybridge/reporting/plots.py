@@ -16,9 +16,10 @@ from markupsafe import Markup, escape
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from pybridge.errors import DataError, listed
+from pybridge.errors import DataError
 from pybridge.files import FIGURE_ENDINGS, PathLike, atomic
 from pybridge.reporting.drawing import STYLE
+from pybridge.text import listed
 
 Arguments = ParamSpec("Arguments")
 

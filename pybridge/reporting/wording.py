@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.models.result import Fit
-from pybridge.results import number, p_text
+from pybridge.text import number, p_text
 
 _PART = re.compile(r"([^:\[\]]+)(\[[^\[\]]*\])?")
 _FACTOR = re.compile(r"^factor\((.*)\)$")

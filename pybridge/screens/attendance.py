@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybridge.data.design import Design
-from pybridge.data.expression import Expression
-from pybridge.data.formula import Formula, Term, parse_formula
-from pybridge.data.panel import PREVIOUS, Panel
-from pybridge.data.syntax import tokenise
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, counted, listed
+from pybridge.design.panel import PREVIOUS, Panel
+from pybridge.errors import DataError, Notice
+from pybridge.formula.expression import Expression
+from pybridge.formula.formula import Formula, Term, parse_formula
+from pybridge.formula.matrix import ModelMatrix
+from pybridge.formula.syntax import tokenise
 from pybridge.models.regression import Regression
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted, listed
 
 _STRAY = 0.05  # of the incomplete rows
 
@@ -77,7 +78,7 @@ class Attendance:
         stray = [
             c.name
             for c in table.columns(regression.columns)
-            if c.name in panel.by_subject and c.holes.size
+            if c.name in panel.by_subject and c.missing_rows.size
         ]
         kept = table.complete_rows(stray)
         complete = (table.complete_rows(needed) & kept).reshape(panel.shape)
@@ -94,7 +95,7 @@ class Attendance:
         notices = [*panel.notices, *_set_aside(first & ~kept, "subject", stray)]
         if later := int((complete & ~observed).sum()):
             notices.append(
-                Notice(
+                Notice("gap_as_dropout", 
                     "A subject's first incomplete visit counts as dropout, which leaves out "
                     f"{counted(later, 'later visit')}."
                 )
@@ -144,7 +145,9 @@ class Attendance:
         The first visit, which has no history, gets coefficients of its own.
         """
         rows = np.flatnonzero(self.at_risk)
-        x = Design(formula).matrix(lambda name: self.history[name].values[None, rows], 1, len(rows))
+        x = ModelMatrix(formula).build(
+            lambda name: self.history[name].values[None, rows], 1, len(rows)
+        )
         if not np.isfinite(x).all():
             raise DataError(f"A term of the missingness model {formula} is undefined in some rows.")
         if self.panel is None:
@@ -160,7 +163,7 @@ def _set_aside(lacking: Array, unit: str, names: list[str]) -> tuple[Notice, ...
         f"Set aside for lacking {listed(names)}, as if completely at random: "
         f"{counted(int(lacking.sum()), unit)}."
     )
-    return (Notice(fact, "", tuple(names)),) * bool(names)
+    return (Notice("set_aside", fact, "", tuple(names)),) * bool(names)
 
 
 def columns_in(text: str | None, table: Table) -> list[str]:

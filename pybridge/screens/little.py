@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from pybridge.data.normal_model import NormalModel, fit_normal
 from pybridge.data.table import Table
-from pybridge.errors import Notice, counted
+from pybridge.errors import Notice
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.little import distances, resampled_p, variance_ratio
 from pybridge.parallel import one_blas_thread
-from pybridge.results import Result, number, p_text, recorded
+from pybridge.relations.normal_model import NormalModel, fit_normal
+from pybridge.results import Result, recorded
+from pybridge.text import counted, number, p_text
 
 _LISTED = 100  # patterns kept by name
 _MISLEADING = 0.12  # with the statistic's variance this far off, a 5% test leaves 4% to 6%
@@ -140,7 +141,7 @@ def little_test(
         f"{small:,} of {len(observed):,} patterns have only 1 or 2 rows, so Little's test has "
         "little power."
     )
-    sparse = [Notice(fact, "Fewer columns give a sharper test.")] * (
+    sparse = [Notice("sparse_patterns", fact, "Fewer columns give a sharper test.")] * (
         small >= max(5, len(observed) / 2)
     )
     return McarTest(

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import as_names
-from pybridge.data.panel import repeated_identifier, repeats_notice, subjects_of
 from pybridge.data.table import Table
+from pybridge.design.panel import repeated_identifier, repeats_notice, subjects_of
 from pybridge.errors import Notice, PybridgeError, distinct
-from pybridge.mnar.adjustment import adjust
-from pybridge.mnar.curves import Curve
+from pybridge.mnar.delta.adjustment import adjust
+from pybridge.mnar.delta.curves import Curve
+from pybridge.mnar.delta.shifts import incomplete_predictors, usual_columns
 from pybridge.mnar.grids import usual_grid
-from pybridge.mnar.shifts import incomplete_predictors, usual_columns
-from pybridge.parallel import Progress, Workers, engaged, settle_seed, silent
+from pybridge.parallel import Progress, Workers, open_workers, settle_seed, silent
 from pybridge.results import recorded
-from pybridge.study.bootstrap import INNER_M, Resampler, bootstrap
-from pybridge.study.external import validate
+from pybridge.selection.thresholds import Thresholds
 from pybridge.study.process import conduct
 from pybridge.study.result import Study
 from pybridge.study.settings import Settings
-from pybridge.study.thresholds import Thresholds
+from pybridge.validation.bootstrap import INNER_M, Resampler, bootstrap
+from pybridge.validation.external import validate
 
 _SHIFTED_PREDICTORS = 3
 _FEWEST_SUBJECTS = 30  # for an identifier to be taken for subjects, unasked
@@ -95,19 +95,19 @@ def analyze(
         subjects_of(table, id)
     else:
         table.require_independent()
-    with engaged(workers, scheduler) as crew:
-        study = _pushed(conduct(table, settings, crew, progress), crew, progress)
+    with open_workers(workers, scheduler) as pool:
+        study = _with_sensitivity(conduct(table, settings, pool, progress), pool, progress)
         if external is not None:
             progress("Validating on the external data", 0, 1)
             study = _externally_validated(study, external, workers)
-        return _bootstrapped(study, crew, progress) if bootstrap else study
+        return _bootstrapped(study, pool, progress) if bootstrap else study
 
 
 def _noted(study: Study, notices: Iterable[Notice], **parts: object) -> Study:
     return replace(study, notices=distinct(study.notices, notices), **parts)  # type: ignore[arg-type]
 
 
-def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
+def _with_sensitivity(study: Study, workers: Workers, progress: Progress) -> Study:
     """Step 8, whatever ISNI said: shift the outcome, and the most incomplete predictors."""
     question, final, imputed, table = study.question, study.final, study.imputations, study.table
     regression = question.regression(final.selected)
@@ -118,7 +118,7 @@ def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
     predictors = [
         name
         for name in incomplete_predictors(table, regression)[:_SHIFTED_PREDICTORS]
-        if name in usual or len(table[name].holes) > often
+        if name in usual or len(table[name].missing_rows) > often
     ]
     try:
         fit = final.fit if final.fit.pooled else question.fit(imputed, final.selected)
@@ -126,7 +126,7 @@ def _pushed(study: Study, workers: Workers, progress: Progress) -> Study:
         wanted |= {name: usual_grid(table[name])[::2] for name in predictors}
         found = adjust(fit, wanted, workers=workers, progress=progress)
     except PybridgeError as error:
-        return _noted(study, [Notice(f"The sensitivity analysis could not be run. {error}")])
+        return _noted(study, [Notice("no_sensitivity", f"The sensitivity analysis could not be run. {error}")])
     return replace(study, sensitivity=replace(found, curves=tuple(map(_focused, found.curves))))
 
 
@@ -166,8 +166,8 @@ def _bootstrapped(study: Study, workers: Workers, progress: Progress) -> Study:
     try:
         found = bootstrap(resampler, final, settings.bootstrap, m, unit, workers, progress)
     except KeyboardInterrupt:
-        notice = Notice("The bootstrap was interrupted, so the model is not validated.")
+        notice = Notice("interrupted", "The bootstrap was interrupted, so the model is not validated.")
         return _noted(study, [notice], interrupted=True)
     except PybridgeError as error:
-        return _noted(study, [Notice(f"The model is not validated. {error}")])
+        return _noted(study, [Notice("not_validated", f"The model is not validated. {error}")])
     return _noted(study, [*found.notices, *repeats_notice(table, id)], validation=found)

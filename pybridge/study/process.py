@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from pybridge.data.expression import Expression
 from pybridge.data.table import Table
 from pybridge.errors import (
     DataError,
@@ -13,16 +12,17 @@ from pybridge.errors import (
     Notice,
     distinct,
 )
+from pybridge.formula.expression import Expression
 from pybridge.models.estimation import maximum_likelihood
 from pybridge.models.fitting import overdispersed
 from pybridge.parallel import ALONE, Progress, Workers, silent
-from pybridge.study.candidate_tests import Question
+from pybridge.selection.candidate_tests import Question
+from pybridge.selection.search import Stage, select
+from pybridge.study.decision import run_screens
+from pybridge.study.procedure import Procedure
 from pybridge.study.result import Study
 from pybridge.study.roles import assign_roles, base_model
-from pybridge.study.screening import run_screens
-from pybridge.study.selection import Stage, select
 from pybridge.study.settings import Settings
-from pybridge.study.stages import Procedure
 from pybridge.weighting.weights import PositivityError
 
 
@@ -50,7 +50,7 @@ def conduct(
             f"'{response.outcome_label}' looks like a count, so the family is "
             f"{question.base.family}."
         )
-        notices.append(Notice(fact, "If it is a score or a measurement, give the family gaussian."))
+        notices.append(Notice("count_outcome", fact, "If it is a score or a measurement, give the family gaussian."))
     used = [*response.outcomes, *names, *helpers]
     incomplete = 1 - table.complete_rows(used).mean()
     m = settings.m or min(100, max(20, math.ceil(100 * incomplete - 1e-9)))
@@ -62,13 +62,13 @@ def conduct(
         try:
             two = procedure.weigh(table, one) if settings.weighting else None
         except PositivityError as failure:
-            notices.append(Notice(failure.reason, "Stage two imputes instead."))
+            notices.append(Notice("positivity", failure.reason, "Stage two imputes instead."))
         two = two or select(imputed, question, workers=workers)
         try:
             forced = question.fit(table, two.selected)
         except ModelError as error:
             fact = f"Stage two's model cannot be fitted to the complete cases. {error}"
-            notices.append(Notice(fact))
+            notices.append(Notice("no_complete_case_fit", fact))
     progress("Screening the missingness", 0, 1)
     screens = run_screens(table, imputed, question, helpers, one, two)
     parts = (imputed, screens.mcar_test)

@@ -10,24 +10,24 @@ from typing import Any
 import pandas as pd
 
 from pybridge.data.table import Table
-from pybridge.errors import listed
 from pybridge.imputation.imputations import Imputations
-from pybridge.mnar.adjustment import Sensitivity
+from pybridge.mnar.delta.adjustment import Sensitivity
 from pybridge.models.checks import FitChecks
 from pybridge.models.result import Fit
 from pybridge.parallel import one_blas_thread
-from pybridge.results import Result, bullets, text_table, wrapped
+from pybridge.results import Result
+from pybridge.screens.isni.glm import Isni
 from pybridge.screens.little import McarTest
-from pybridge.screens.local_sensitivity import Isni
-from pybridge.screens.missingness import Patterns, describe
-from pybridge.study.bootstrap import Validation
-from pybridge.study.candidate_tests import Question
-from pybridge.study.external import ExternalValidation
-from pybridge.study.screening import Decision, Screens
-from pybridge.study.second_look import SecondLook, second_look
-from pybridge.study.selection import Stage
+from pybridge.screens.patterns import Patterns, describe
+from pybridge.selection.candidate_tests import Question
+from pybridge.selection.search import Stage
+from pybridge.selection.second_look import SecondLook, second_look
+from pybridge.study.decision import Decision, Screens
+from pybridge.study.procedure import Procedure
 from pybridge.study.settings import Settings
-from pybridge.study.stages import Procedure
+from pybridge.text import bullets, listed, text_table, wrapped
+from pybridge.validation.bootstrap import Validation
+from pybridge.validation.external import ExternalValidation
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -8,19 +8,15 @@ import numpy as np
 
 from pybridge.data.columns import UNMODELLED
 from pybridge.data.declarations import as_names
-from pybridge.data.derivation import set_aside_redundant
-from pybridge.data.formula import Formula, parse_response
-from pybridge.data.panel import repeats_notice
-from pybridge.data.syntax import Token, tokenise
 from pybridge.data.table import Table, empty_rows_notice
-from pybridge.errors import (
-    DataError,
-    Notice,
-    listed,
-    require_known,
-)
+from pybridge.design.panel import repeats_notice
+from pybridge.errors import DataError, Notice, require_known
+from pybridge.formula.formula import Formula, parse_response
+from pybridge.formula.syntax import Token, tokenise
 from pybridge.models.regression import Regression
 from pybridge.numerics.families import EXTENDED, family_name
+from pybridge.relations.derivation import set_aside_redundant
+from pybridge.text import listed
 
 
 def assign_roles(

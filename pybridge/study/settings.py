@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pybridge.errors import DataError, require_whole
-from pybridge.study.bootstrap import INNER_M
-from pybridge.study.thresholds import Thresholds
+from pybridge.selection.thresholds import Thresholds
+from pybridge.validation.bootstrap import INNER_M
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
-from pybridge.data.expression import Expression
-from pybridge.data.formula import Formula
-from pybridge.data.panel import PREVIOUS
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, distinct, listed
+from pybridge.design.panel import PREVIOUS
+from pybridge.errors import DataError, Notice, distinct
+from pybridge.formula.expression import Expression
+from pybridge.formula.formula import Formula
 from pybridge.models.fitting import fit_sample
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Repeated
@@ -24,8 +24,9 @@ from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.linalg import at_least
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
-from pybridge.results import recorded, text_table
+from pybridge.results import recorded
 from pybridge.screens.attendance import Attendance, columns_in
+from pybridge.text import listed, text_table
 from pybridge.weighting.weights import PositivityError, Weights
 
 _WEIGHT = "(weight)"
@@ -132,14 +133,14 @@ def weighted(
             f"The weights cannot depend on {listed(unknown)}, which are incomplete; if one's "
             "being missing depends on another, they are biased."
         )
-        notices.append(Notice(fact, "Imputation allows for that.", tuple(unknown)))
+        notices.append(Notice("weights_lack_column", fact, "Imputation allows for that.", tuple(unknown)))
     if failure := weights.positivity_failure():
         if not ignore_positivity:
             raise PositivityError(failure)
-        notices.append(Notice(failure, "This estimate is biased: do not report it as a result."))
+        notices.append(Notice("positivity", failure, "This estimate is biased: do not report it as a result."))
     if model and model.correlation != "independence":
         notices.append(
-            Notice(
+            Notice("independence_correlation", 
                 "Weighted GEE uses the independence working correlation, under which weights by "
                 "visit are valid."
             )

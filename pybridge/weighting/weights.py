@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
-from pybridge.data.formula import Formula
-from pybridge.data.panel import PREVIOUS
+from pybridge.design.panel import PREVIOUS
 from pybridge.errors import DataError, ModelError
+from pybridge.formula.formula import Formula
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate, orthonormal
@@ -48,11 +48,11 @@ class Weights:
             raise DataError(
                 f"trim is the quantile at which weights are capped, such as 0.99, not {self.trim}."
             )
-        if not self.came.any():
+        if not self.responded.any():
             raise ModelError("No row is complete, so there is none to weight. Impute instead.")
 
     @cached_property
-    def came(self) -> Array:
+    def responded(self) -> Array:
         return self.attendance.observed[self.attendance.at_risk]
 
     @cached_property
@@ -62,10 +62,10 @@ class Weights:
     @cached_property
     def chance(self) -> Array:
         """Of being observed, for each row at risk."""
-        if self.came.all():
-            return np.ones(len(self.came))
+        if self.responded.all():
+            return np.ones(len(self.responded))
         return BINOMIAL.mean(
-            estimate(binary_problem(self.s[None], self.came)).coefficients[0] @ self.s
+            estimate(binary_problem(self.s[None], self.responded)).coefficients[0] @ self.s
         )
 
     @cached_property
@@ -82,7 +82,7 @@ class Weights:
             retained = observed.reshape(panel.shape).sum(axis=0)
             share = (retained / retained[0])[panel.visit]
         else:
-            share = self.came.mean()
+            share = self.responded.mean()
         return np.where(observed, share / np.maximum(self.cumulative_chance, 1e-300), 0.0)
 
     @cached_property
@@ -101,7 +101,7 @@ class Weights:
         With S the logistic model's scores and I its information: U + (∂U/∂α) I⁻¹ S.
         """
         by_subject = np.array([np.bincount(self.subject, row) for row in scores])
-        if self.came.all():
+        if self.responded.all():
             return by_subject
         log_slope = -self._accumulate(self.s * (1 - self.chance)) * (self.values == self.untrimmed)
         information = self.s * (self.chance * (1 - self.chance)) @ self.s.T
@@ -109,7 +109,7 @@ class Weights:
         own = np.array(
             [
                 np.bincount(members, row, by_subject.shape[1])
-                for row in self.s * (self.came - self.chance)
+                for row in self.s * (self.responded - self.chance)
             ]
         )
         return (
@@ -136,7 +136,7 @@ class Weights:
             for j, x in enumerate(column.encode(values)):
                 gaps = [
                     (np.average(x, weights=w) - x.mean()) / (x.std() or 1)
-                    for w in (self.came, self.came / np.maximum(self.chance, 1e-300))
+                    for w in (self.responded, self.responded / np.maximum(self.chance, 1e-300))
                 ]
                 rows.append(
                     (
@@ -183,7 +183,7 @@ class Weights:
     def _empty_regions(self, column: Column) -> Iterator[tuple[Array, str]]:
         values = column.values[self.attendance.at_risk]
         seen, name = (
-            values[self.came],
+            values[self.responded],
             f"a previous {self.attendance.outcome}" if column.name == PREVIOUS else column.name,
         )
         if column.kind == "continuous":

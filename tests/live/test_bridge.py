@@ -14,8 +14,10 @@ import pytest
 
 import pybridge as pb
 from pybridge.errors import RError
-from pybridge.rbridge import checking, install, runtime
-from pybridge.rbridge.session import Session
+from pybridge.rbridge import checking
+from pybridge.rbridge.runtime import install
+from pybridge.rbridge.runtime import location as runtime
+from pybridge.rbridge.runtime.session import Session
 from tests.support import cohort
 
 
@@ -75,7 +77,7 @@ def test_r_may_hang_crash_or_fail(script, fault, message):
 
 def test_a_busy_worker_dies_with_its_parent(script):
     code = (
-        "import sys, pathlib; from pybridge.rbridge.session import Session\n"
+        "import sys, pathlib; from pybridge.rbridge.runtime.session import Session\n"
         "with Session() as s:\n"
         "    print(int(s.call(p := pathlib.Path(sys.argv[1]), 'pid', {})['pid'][0]), "
         "flush=True); s.call(p, 'hang', {})"

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from pybridge.rbridge.runtime import find_runtime
+from pybridge.rbridge.runtime.location import find_runtime
 from tests.support import cohort, said
 
 

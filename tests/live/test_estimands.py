@@ -9,7 +9,7 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from pybridge.rbridge.runtime import find_runtime
+from pybridge.rbridge.runtime.location import find_runtime
 from tests.support import agreeing, cohort, survival
 
 COHORT = cohort().assign(w=np.random.default_rng(1).uniform(1, 9, 400))

@@ -1,7 +1,7 @@
 """Random formulas against lm. benchmarks/formulas.py runs 5,000 others."""
 
 from benchmarks import formulas
-from pybridge.data import design
+from pybridge.formula import matrix as design
 
 
 def test_random_formulas_give_rs_rows_columns_and_fits():

@@ -9,9 +9,9 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.designs import DESIGNS
-from pybridge.imputation.compatible import Outcome
-from pybridge.imputation.pilot import Pilot, Shape
-from pybridge.rbridge import default_mice
+from pybridge.imputation.model.compatible import Outcome
+from pybridge.imputation.model.pilot import Pilot, Shape
+from pybridge.rbridge.checks import default_mice
 from tests.support import agreeing, cohort, nodes_and_deaths, survival
 
 SMALL = cohort(200)[["sbp", "age", "bmi", "smoker"]]

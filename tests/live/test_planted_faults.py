@@ -7,10 +7,11 @@ import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from pybridge.data import design
-from pybridge.mnar import reference, shifts
+from pybridge.comparison import baseline
+from pybridge.formula import matrix as design
+from pybridge.mnar import reference
+from pybridge.mnar.delta import shifts
 from pybridge.models import arms, regression, sample
-from pybridge.study import baseline
 from tests.support import cohort, survival
 
 TRIAL = trial(120).drop(columns="high")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.errors import PybridgeError
-from pybridge.imputation.visit import Visit
+from pybridge.imputation.engine.visit import Visit
 from pybridge.numerics.linalg import Array
 
 _LEAF = 5

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from pybridge.imputation.engine.visit import Visit
 from pybridge.imputation.methods.posterior import draw_linear
-from pybridge.imputation.visit import Visit
 from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
 

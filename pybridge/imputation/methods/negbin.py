@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from pybridge.imputation.engine.visit import Visit
 from pybridge.imputation.methods.posterior import draw_near_mode
-from pybridge.imputation.visit import Visit
 from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from pybridge.imputation.engine.support import reach_of
+from pybridge.imputation.engine.visit import Visit
 from pybridge.imputation.methods.posterior import draw_linear
-from pybridge.imputation.support import reach_of
-from pybridge.imputation.visit import Visit
 from pybridge.numerics.linalg import Array, combine
 
 

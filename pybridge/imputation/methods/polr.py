@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from pybridge.imputation.engine.visit import Visit
 from pybridge.imputation.methods.posterior import (
     draw_levels,
     draw_near_mode,
     level_counts,
     of_codes,
 )
-from pybridge.imputation.visit import Visit
 from pybridge.numerics.categorical import Ordinal
 from pybridge.numerics.linalg import Array
 

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from pybridge.imputation.engine.visit import Visit
 from pybridge.imputation.methods.posterior import (
     draw_levels,
     draw_near_mode,
     level_counts,
     of_codes,
 )
-from pybridge.imputation.visit import Visit
 from pybridge.numerics.categorical import Multinomial
 from pybridge.numerics.linalg import Array
 

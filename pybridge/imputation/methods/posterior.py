@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.errors import ModelError
-from pybridge.imputation.visit import Visit, exponentiated
+from pybridge.imputation.engine.visit import Visit, exponentiated
 from pybridge.numerics.linalg import Array, Cholesky, apply, combine
 from pybridge.numerics.newton import ALL, Likelihood, Optimum, maximise, with_prior
 

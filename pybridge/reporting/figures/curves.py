@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from pybridge.mnar.curves import Curve
-from pybridge.mnar.selection import SelectionModel
+from pybridge.mnar.delta.curves import Curve
+from pybridge.mnar.selection_model import SelectionModel
 from pybridge.mnar.tipping import Scale, Tipping
 from pybridge.numerics.linalg import Array
 from pybridge.reporting.drawing import (

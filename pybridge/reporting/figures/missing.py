@@ -26,8 +26,8 @@ from pybridge.reporting.drawing import (
 )
 from pybridge.reporting.plots import plotted
 from pybridge.reporting.wording import Names
-from pybridge.screens.missingness import Patterns
-from pybridge.screens.retention import Dropout
+from pybridge.screens.dropout import Dropout
+from pybridge.screens.patterns import Patterns
 
 MAX_PATTERNS, MAX_CHAINS = 14, 10
 

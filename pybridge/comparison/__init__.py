@@ -1,0 +1,1 @@
+"""One model under each way of handling missing values."""

@@ -1,0 +1,197 @@
+"""pb.compare: one model under every way of handling the missing values that applies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.comparison.approaches import VALID, Filling, panel_for, ways
+from pybridge.data.declarations import as_names
+from pybridge.errors import ModelError, PybridgeError, distinct
+from pybridge.formula.matrix import INTERCEPT
+from pybridge.models.arms import at_last_visit, with_contrasts, with_differences
+from pybridge.models.regression import Regression
+from pybridge.models.repeated import Repeated
+from pybridge.models.result import Fit
+from pybridge.models.visits import analysed_table
+from pybridge.parallel import Progress, settle_seed, silent
+from pybridge.results import Result, recorded
+from pybridge.screens.attendance import columns_in
+from pybridge.screens.dropout import Dropout, describe_dropout
+from pybridge.screens.mechanism import Mechanism, examine_mechanism
+from pybridge.text import text_table, wrapped
+from pybridge.weighting.weights import PositivityError
+
+
+@dataclass(frozen=True)
+class Approach:
+    method: str
+    assumption: str
+    fit: Fit | None
+    refusal: str = ""
+    """Why there is no estimate."""
+    key: str = ""
+    filling: Filling | None = None
+
+    @property
+    def valid_under_mar(self) -> bool:
+        return self.assumption.startswith(VALID)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Comparison(Result):
+    formula: str
+    regression: Regression
+    approaches: tuple[Approach, ...]
+    seed: int
+    mechanism: Mechanism | None
+    dropout: Dropout | None
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        return {approach.method: approach.fit for approach in self.approaches if approach.fit}
+
+    @property
+    def terms(self) -> list[str]:
+        """The arms' differences at the last visit come first, if there are any."""
+        fit = next(iter(self.fits.values()))
+        return [*at_last_visit(fit), *(t for t in fit.terms if t != INTERCEPT)] or list(fit.terms)
+
+    def heading(self) -> str:
+        return (
+            f"{self.formula}, under {len(self.approaches)} ways of handling the missing values "
+            f"(seed {self.seed})"
+        )
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each method and term; a method that was refused has NaN, and a note."""
+        terms, parts = with_contrasts(next(iter(self.fits.values())))[["term"]], []
+        for approach in self.approaches:
+            table = terms.merge(with_contrasts(approach.fit), how="left") if approach.fit else terms
+            parts.append(
+                table.assign(
+                    method=approach.method,
+                    n=approach.fit.n if approach.fit else np.nan,
+                    assumption=approach.assumption,
+                    note=approach.refusal,
+                )
+            )
+        return pd.concat(parts, ignore_index=True)[
+            [
+                "method",
+                "term",
+                "n",
+                "estimate",
+                "std_error",
+                "conf_low",
+                "conf_high",
+                "p_value",
+                "assumption",
+                "note",
+            ]
+        ]
+
+    def shown(self) -> pd.DataFrame:
+        table = self.tidy()
+        return pd.concat([table[table["term"] == term] for term in self.terms])[
+            ["term", "method", "n", "estimate", "conf_low", "conf_high", "p_value"]
+        ]
+
+    def text(self) -> str:
+        tables = [
+            f"{term}\n{text_table(rows.drop(columns='term'))}"
+            for term, rows in self.shown().groupby("term", sort=False)
+        ]
+        notes = "\n".join(
+            wrapped(f"{a.method}: {a.refusal or a.assumption}", "  ") for a in self.approaches
+        )
+        reading = [wrapped(" ".join(self.mechanism.sentences))] if self.mechanism else []
+        return "\n\n".join([self.heading(), *tables, notes, *reading])
+
+    def summary(self) -> dict[str, Any]:
+        return {"formula": self.formula, "methods": len(self.approaches), "seed": self.seed}
+
+    def details(self) -> dict[str, Any]:
+        return {"table": self.tidy(), "mechanism": self.mechanism, "dropout": self.dropout}
+
+
+@recorded
+def compare(
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    model: Repeated | None = None,
+    family: str | None = None,
+    event: object = None,
+    auxiliary: Iterable[str] = (),
+    missing_model: str | None = None,
+    arm: str | None = None,
+    reference: object = None,
+    baseline: float | str | None = None,
+    m: int = 20,
+    seed: int | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Complete cases, simple methods, imputation and weighting; for long data, GEE and likelihood.
+
+    model: for long data, a pb.GEE, pb.Mixed or pb.MMRM with its `time`.
+    auxiliary: further columns for the imputation model. missing_model: for the weights.
+    arm: the column of arms, for retention by arm and their differences at each visit.
+    reference: the arm with which the others are compared.
+    baseline: the outcome's baseline, to carry forward: a column, or 0 for a change. By default it
+        is the first visit, unless the data show otherwise.
+    """
+    table = analysed_table(formula, data, model)
+    seed, extra = settle_seed(seed), as_names(auxiliary)
+    regression = Regression.parse(formula, table, family=family, event=event)
+    names = regression.columns
+    table.columns([*extra, *columns_in(missing_model, table)])
+    if model is None:
+        table.require_independent()
+    panel = panel_for(table, regression, model)
+    id, time = (panel.id, panel.time) if panel else (None, None)
+    imputing: dict[str, Any] = {"m": m, "columns": extra, "seed": seed, "workers": workers}
+    jobs = dict(
+        ways(formula, regression, table, panel, model, event, missing_model, baseline, **imputing)
+    )
+    if arm and reference is not None:
+        table[arm].value_of(reference)
+    approaches: list[Approach] = []
+    for key, (method, assumption, job, filling) in jobs.items():
+        progress("Comparing methods", len(approaches), len(jobs))
+        try:
+            fit = with_differences(job(), arm, reference)
+            approaches.append(Approach(method, assumption, fit, key=key, filling=filling))
+        except PybridgeError as error:
+            reason = error.advice if isinstance(error, PositivityError) else str(error)
+            approaches.append(Approach(method, assumption, None, reason))
+    if not any(approach.fit for approach in approaches):
+        raise ModelError(approaches[0].refusal)
+    try:
+        reading = examine_mechanism(table, regression, id, time)
+    except ModelError:
+        reading = None
+    outcome = regression.formula.response[0]
+    retention = (
+        describe_dropout(table, outcome.label, panel.id, panel.time, arm, event)
+        if panel and outcome.is_column
+        else None
+    )
+    main = (a.fit.notices for a in approaches if a.fit and (a.fit.pooled or a.fit.firth))
+    return Comparison(
+        formula=str(regression.formula),
+        regression=regression,
+        approaches=tuple(approaches),
+        seed=seed,
+        mechanism=reading,
+        dropout=retention,
+        notices=distinct(
+            table.notices(names), regression.notices, panel.notices if panel else (), *main
+        ),
+        **table.origin,
+    )

@@ -1,0 +1,1 @@
+"""A study's design: its subjects, visits and arms."""

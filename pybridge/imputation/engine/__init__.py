@@ -1,0 +1,1 @@
+"""The chains' state, and what a method sees of it."""

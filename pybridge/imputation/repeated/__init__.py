@@ -1,0 +1,1 @@
+"""Imputing long data by subject."""

@@ -1,0 +1,1 @@
+"""Running the chains, and completing what they drew."""

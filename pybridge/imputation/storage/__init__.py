@@ -1,0 +1,1 @@
+"""Imputations in files: our own archive, and other programs' long tables."""

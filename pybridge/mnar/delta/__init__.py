@@ -1,0 +1,1 @@
+"""Delta adjustment and its tipping points."""

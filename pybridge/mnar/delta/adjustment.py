@@ -1,0 +1,275 @@
+"""Delta adjustment of a pooled fit, and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.data.declarations import spell
+from pybridge.design.panel import visits_of
+from pybridge.errors import DataError, distinct, require_known
+from pybridge.imputation.imputations import Imputations
+from pybridge.mnar.delta.curves import Axis, Curve, trace
+from pybridge.mnar.delta.shifts import LogOddsShift, Shift, shift_of
+from pybridge.mnar.grids import as_grid
+from pybridge.models.arms import arm_column, at_last_visit, with_contrasts, with_differences
+from pybridge.models.result import Fit
+from pybridge.numerics.linalg import Array
+from pybridge.parallel import ALONE, Progress, Workers, silent
+from pybridge.results import Result
+from pybridge.screens.dropout import Dropout
+from pybridge.text import bullets, counted, text_table
+
+Visits = Iterable[object] | Mapping[Any, float] | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Sensitivity(Result):
+    fit: Fit
+    """Under MAR."""
+    imputations: Imputations
+    curves: tuple[Curve, ...]
+    terms: tuple[str, ...]
+    """The effects whose tipping points are sought."""
+    arm: str | None = None
+    visits: Mapping[str, float] | None = None
+    """The multiple of delta at each visit that is shifted; None for all alike."""
+    cumulative: bool = False
+    alternatives: tuple[tuple[str, Fit], ...] = ()
+    """The same model under other assumptions."""
+    dropout: Dropout | None = None
+    drawn_seed: int | None = None
+    """None if the imputations were given."""
+
+    @property
+    def seed(self) -> int | None:
+        return self.imputations.seed
+
+    @property
+    def timing(self) -> str:
+        """How delta varies by visit."""
+        sentences = []
+        if self.visits:
+            parts = (v if k == 1 else f"{v} (times {k:g})" for v, k in self.visits.items())
+            sentences.append(f"Delta applies at visit {', '.join(parts)} only.")
+        if self.cumulative:
+            sentences.append("Delta adds up over successive missed visits.")
+        return " ".join(sentences)
+
+    @property
+    def lines(self) -> list[tuple[Curve, int]]:
+        """Each column and arm that is shifted."""
+        return [(c, j) for c in self.curves for j, axis in enumerate(c.axes) if axis.asked.any()]
+
+    def sentences(self, word: Callable[[str], str] = str) -> list[str]:
+        """What is overturned comes first."""
+        parts = [curve.sentences(axis, curve.terms, word) for curve, axis in self.lines]
+        return [sentence for kind in (0, 1) for part in parts for sentence in part[kind]]
+
+    @property
+    def tipping_points(self) -> pd.DataFrame:
+        """`significance` and `sign` are the deltas nearest to zero at which each changes.
+
+        `opposite` is where significance changes on the other side of zero.
+        """
+        rows = [
+            {"column": curve.column, "arm": curve.axes[axis].arm or None}
+            | asdict(curve.tipping(axis, term))
+            | {"sentence": "".join(chain(*curve.sentences(axis, [term])))}
+            for curve, axis in self.lines
+            for term in curve.terms
+        ]
+        names = [
+            "column",
+            "arm",
+            "term",
+            "significant",
+            "significance",
+            "opposite",
+            "sign",
+            "mc_error",
+            "sentence",
+        ]
+        return pd.DataFrame(rows, columns=names)
+
+    def effects(self) -> pd.DataFrame:
+        """The effects of interest under MAR and under each other assumption."""
+        tables = [
+            with_contrasts(fit).assign(assumption=label, n=fit.n)
+            for label, fit in (("Multiple imputation under MAR", self.fit), *self.alternatives)
+        ]
+        table = pd.concat(tables)
+        names = ["term", "assumption", "n", "estimate", "std_error", "conf_low", "conf_high"]
+        chosen = [table[table["term"] == term] for term in self.terms] or [table[:0]]
+        return pd.concat(chosen, ignore_index=True)[[*names, "p_value"]]
+
+    def heading(self) -> str:
+        return (
+            f"Delta adjustment: {self.fit.formula}\n{self.fit.title}, {self.fit.n:,} rows, "
+            f"{counted(self.fit.m, 'imputation')}, seed {self.seed}. {self.timing}".rstrip()
+        )
+
+    def tidy(self) -> pd.DataFrame:
+        """With several columns shifted, each in turn, a last column says which."""
+        if len(self.curves) == 1:
+            return self.curves[0].tidy()
+        tables = (curve.tidy().assign(column=curve.column) for curve in self.curves)
+        return pd.concat(tables, ignore_index=True)
+
+    def shown(self) -> pd.DataFrame:
+        return self.excerpt(self.curves[0])
+
+    def excerpt(self, curve: Curve) -> pd.DataFrame:
+        """A short grid whole; of a longer one or a map, the ends and some points between."""
+        table = curve.tidy()
+        table = pd.concat([table[table["term"] == term] for term in curve.terms] or [table])
+        for name in curve.deltas if len(curve.deltas) > 1 or len(table) > 21 else ():
+            grid = np.unique(table[name])
+            few = grid[np.linspace(0, len(grid) - 1, 7 - 2 * len(curve.deltas)).round().astype(int)]
+            table = table[table[name].isin([0, *few])]
+        ratios = {
+            name.replace("delta", "odds_times", 1): np.exp(table[name].clip(upper=700)).round(10)
+            for name in curve.deltas
+            if curve.scale.ratio
+        }
+        names = ["term", *curve.deltas, *ratios, "estimate", "conf_low", "conf_high", "p_value"]
+        return table.assign(**ratios)[names]
+
+    def text(self) -> str:
+        others = text_table(self.effects()) if self.alternatives else ""
+        grid = f"Shifting {self.curves[0].column}\n{text_table(self.shown())}"
+        return "\n\n".join(filter(None, [self.heading(), bullets(self.sentences()), others, grid]))
+
+    def summary(self) -> dict[str, Any]:
+        fit = self.fit
+        return {
+            "formula": fit.formula,
+            "model": fit.title,
+            "n": fit.n,
+            "m": fit.m,
+            "seed": self.seed,
+        }
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "table": self.tidy(),
+            "tipping_points": self.tipping_points,
+            "effects": self.effects(),
+            "dropout": self.dropout,
+        }
+
+
+def adjust(
+    fit: Fit,
+    delta: Mapping[str, Any],
+    *,
+    arm: str | None = None,
+    reference: object = None,
+    visits: Visits = None,
+    cumulative: bool = False,
+    terms: Iterable[str] = (),
+    workers: Workers = ALONE,
+    progress: Progress = silent,
+) -> Sensitivity:
+    """`delta` gives each column its grid, a grid for each arm, or None for the usual grid."""
+    sample = fit.sample
+    assert sample is not None
+    imputed = sample.imputations
+    extend = partial(with_differences, arm=arm, reference=reference)
+    fit = extend(fit)
+    curves, effects = [], _effects(fit, arm, list(terms))
+    for name, wanted in delta.items():
+        shift = shift_of(sample, imputed, name, fit.model is not None)
+        share = _by_visit(fit, shift.column.missing_rows, visits, cumulative)
+        axes = _axes(imputed, shift, wanted, arm, share)
+        if not any(axis.share.any() for axis in axes):
+            raise DataError(f"'{name}' has no missing value in those arms and visits.")
+        curves.append(trace(fit, shift, axes, effects, extend, workers, progress))
+    return Sensitivity(
+        fit=fit,
+        imputations=imputed,
+        curves=tuple(curves),
+        terms=effects,
+        arm=arm,
+        visits=None if visits is None else _multiples(visits),
+        cumulative=cumulative,
+        notices=distinct(fit.notices, *(curve.notices for curve in curves)),
+        **fit.origin,
+    )
+
+
+def _axes(
+    imputed: Imputations, shift: Shift | LogOddsShift, wanted: Any, arm: str | None, share: Array
+) -> list[Axis]:
+    name = shift.column.name
+    if arm is None:
+        if isinstance(wanted, Mapping):
+            raise DataError(f"To shift '{name}' by arm, name the column of arms with arm.")
+        return [
+            Axis("", shift.default_grid() if wanted is None else as_grid(wanted, "delta"), share)
+        ]
+    column = arm_column(imputed.table, arm)
+    if not isinstance(wanted, Mapping):
+        if len(column.support) > 2:
+            raise DataError(f"'{arm}' has more than two arms; give delta for one or two of them.")
+        wanted = dict.fromkeys(map(column.word, column.support), wanted)
+    if not 1 <= len(wanted) <= 2:
+        raise DataError("Give delta for one arm, or for two.")
+    usual = shift.default_grid()[:: len(wanted)]
+    return [
+        Axis(
+            spell(word),
+            usual if grid is None else as_grid(grid, "delta"),
+            share * (column.values[shift.column.missing_rows] == column.value_of(word)),
+        )
+        for word, grid in wanted.items()
+    ]
+
+
+def _by_visit(fit: Fit, missing_rows: Array, visits: Visits, cumulative: bool) -> Array:
+    if visits is None and not cumulative:
+        return np.ones(len(missing_rows))
+    if not (fit.sample and fit.model and fit.model.time):
+        raise DataError("To shift by visit, give a repeated-measures model with its time.")
+    subject, visit, names = visits_of(fit.sample.table, fit.model.id, fit.model.time)
+    multiples = np.ones(len(names)) * (visits is None)
+    for word, multiple in _multiples(visits).items():
+        require_known(word, names, "visit")
+        multiples[names.index(word)] = as_grid(multiple, "A visit's multiple")[0]
+    missed = np.ones((subject.max() + 1, len(names)))  # A visit with no row was missed too.
+    missed[subject, visit] = np.isin(np.arange(len(subject)), missing_rows)
+    grid = missed * multiples
+    for j in range(1, len(names)) if cumulative else ():
+        grid[:, j] += grid[:, j - 1] * missed[:, j]
+    return grid[subject[missing_rows], visit[missing_rows]]
+
+
+def _multiples(visits: Visits) -> dict[str, float]:
+    if isinstance(visits, Mapping):
+        return {spell(visit): multiple for visit, multiple in visits.items()}
+    several = isinstance(visits, Iterable) and not isinstance(visits, str)
+    return dict.fromkeys(map(spell, [] if visits is None else visits if several else [visits]), 1.0)
+
+
+def _effects(fit: Fit, arm: str | None, terms: list[str]) -> tuple[str, ...]:
+    """Those named; or the arms' differences at the last visit; or the arm's terms; or all."""
+    contrasts = [term for part in fit.additions for term in part.tidy()["term"]]
+    if terms:
+        for term in terms:
+            require_known(term, [*fit.groups, *fit.terms, *contrasts], "term")
+        return tuple(
+            found
+            for term in terms
+            for found in (
+                [term] if term in contrasts else np.array(fit.terms)[fit.positions([term])].tolist()
+            )
+        )
+    if contrasts:
+        return at_last_visit(fit)
+    return _effects(fit, None, [arm]) if arm and arm in fit.groups else fit.slopes or fit.terms

@@ -1,0 +1,1 @@
+"""For each kind of result, the R code that checks it."""

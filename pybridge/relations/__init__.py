@@ -1,0 +1,1 @@
+"""What columns say of each other: exact relations, skip patterns, the normal model."""

@@ -1,0 +1,1 @@
+"""The index of local sensitivity to nonignorability."""

@@ -1,0 +1,1 @@
+"""Screening and selecting a model's variables."""

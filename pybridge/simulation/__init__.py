@@ -1,0 +1,1 @@
+"""Synthetic data, deleting values, and how methods do where the truth is known."""

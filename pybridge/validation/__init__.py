@@ -1,0 +1,1 @@
+"""A model's performance in resamples and in other data."""
