@@ -65,6 +65,10 @@ class Result(ABC):
         """The notices, for a larger result of which this is one part."""
         return tuple(replace(notice, fact=f"{part}: {notice.fact}") for notice in self.notices)
 
+    def notices_as_part(self) -> tuple[Notice, ...]:
+        """The notices, for a fit that is shown with this result."""
+        return self.notices
+
     def glance(self) -> pd.DataFrame:
         """The summary as a one-row table."""
         return pd.DataFrame([self.summary()])

@@ -28,3 +28,8 @@ conditional_means <- function(formula, data, long, arm, reference, method, imput
   full[[long$outcome]] <- c(y)
   full
 }
+
+# The mean outcome at each visit, arm by arm.
+means_by_visit <- function(data, long, arm, arms) {
+  unlist(lapply(arms, function(one) tapply(data[[long$outcome]][data[[arm]] == one], data$.visit[data[[arm]] == one], mean)))
+}

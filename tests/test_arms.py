@@ -7,9 +7,8 @@ from pytest import approx
 from statsmodels.stats.anova import anova_lm
 
 import pybridge as pb
-from pybridge.data.table import Table
 from pybridge.mnar.reference import _draw_parameters
-from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.estimators.standardised import Standardised
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
 from tests.support import DATA, cohort, real, said, table
@@ -210,9 +209,9 @@ def test_reference_based_draws_are_as_wide_as_the_information_says():
     last = data["visit"] == 3
     noise = np.random.default_rng(2).normal(0, 100, len(data))
     data["score"] = (data["score"] + noise * last).mask(last & (data["id"] > 7))
-    source = Table(data)
-    sample = Sample.of(source, Regression.parse(FORMULA, source))
-    scaled = Standardised(sample, Clusters.of(sample, MMRM), 0)
+    regression = Regression.of(FORMULA, data, model=MMRM)
+    sample = Sample.of(regression.table, regression)
+    scaled = Standardised(sample)
     theta = scaled.normal.fit(reml=True)
     covariance = np.linalg.inv(scaled.normal.information(theta, reml=True))
     assert np.linalg.eigvalsh(covariance).max() > 2
@@ -228,3 +227,10 @@ def test_the_origin_of_a_score_does_not_choose_its_method():
         for k in (0, 2)
     )
     assert first.cells["score"] + 2 == approx(second.cells["score"], abs=1e-3)
+
+
+def test_the_differences_of_a_linear_trend_are_tested_on_two_df():
+    fit = pb.fit("score ~ arm * visit", TRIAL, model=pb.GEE("id", "visit"))
+    differences = fit.differences("arm")
+    joint, own = differences.test(differences.terms), fit.test(["arm", "arm:visit"])
+    assert (joint.k, joint.statistic) == (2, approx(own.statistic))

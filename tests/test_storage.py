@@ -58,7 +58,7 @@ def test_other_files_are_refused(tmp_path):
         pb.load(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(
-            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 4})
+            "manifest.json", json.dumps({"format": "pybridge-imputations", "format_version": 5})
         )
     with pytest.raises(pb.PybridgeError, match="upgrade"):
         pb.load(path)
@@ -100,3 +100,24 @@ def test_a_long_table_that_is_not_imputations_is_refused():
     ]:
         with pytest.raises(pb.PybridgeError, match=message):
             pb.from_long(broken)
+
+
+@pytest.mark.parametrize("name", ["version-3", "version-3-long"])
+def test_the_stored_examples_of_version_3_open_whole(name):
+    expected = pd.read_csv(DATA / f"{name}.csv", float_precision="round_trip")
+    found = pb.load(DATA / f"{name}.pbi").long().astype(expected.dtypes)
+    assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_what_version_3_said_in_words_becomes_fields():
+    loaded = pb.load(DATA / "version-3.pbi")
+    steps = {step.column: step for step in loaded.plan.steps}
+    assert loaded.plan.survival == "Surv(time, status)"
+    assert loaded.plan.terms == (("I(weight/height^2)",), ("crp", "age"))
+    assert [name for name, step in steps.items() if step.compatible] == ["weight", "crp"]
+    assert [name for name, step in steps.items() if step.restricted] == ["crp"]
+    assert (steps["bmi"].parts, steps["twice"].parts) == (("weight", "height"), ("age",))
+    fit = pb.fit("Surv(time, status) ~ bmi + age * crp + packs", loaded)
+    assert [notice.code for notice in fit.notices] == ["skip_pattern"]
+    long = pb.load(DATA / "version-3-long.pbi").plan
+    assert (long.time, len(long.steps_of("score"))) == ("visit", 3)

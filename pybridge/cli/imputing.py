@@ -69,7 +69,7 @@ def impute(style: str | None, **options: Any) -> None:
     Example:
       pybridge impute icu.csv --m 30 --seed 1 -o icu.pbi -o imputation.html
     """
-    from pybridge.imputation.storage.archive import ENDING
+    from pybridge.imputation.storage.saving import ENDING
 
     long = Writer("long table", partial(pb.Imputations.export, style=style), is_data=True)
     writers = dict.fromkeys(TABLE_ENDINGS, long)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -11,7 +10,6 @@ import pybridge as pb
 from pybridge.cli import options as shared
 from pybridge.cli import values
 from pybridge.cli.delivery import Delivery
-from pybridge.errors import distinct
 
 compared_with = click.option(
     "--reference", metavar="ARM", help="The arm with which the others are compared."
@@ -91,7 +89,7 @@ def fit(
         options["robust"] = False
     result = pb.fit(formula, data, **options)
     terms = [*result.terms, *result.groups]
-    additions = [
+    additions: list[Any] = [
         result.test(values.split_names([text], terms), method=test_method) for text in tests
     ]
     if arm:
@@ -117,10 +115,8 @@ def fit(
     ]
     if checks:
         additions.append(result.checks())
-    notices = distinct(result.notices, *(part.notices for part in additions))
     if external:
         from pybridge.io.reading import read_like
 
         additions.append(pb.validate(result, read_like(external, result.original), seed=seed))
-        notices += additions[-1].noted_as("External data")
-    deliver(replace(result, additions=tuple(additions), notices=notices))
+    deliver(result.including(*additions))

@@ -41,7 +41,7 @@ def read_data(options: Options) -> pd.DataFrame:
     wide = pairs(options.pop("wide", ()), "--wide")
     data = read(options.pop("data"), **take_reading(options))
     if wide:
-        from pybridge.design.panel import to_long
+        from pybridge.design.wide import to_long
 
         options["id"], options["time"] = options["id"] or "id", options["time"] or "visit"
         groups = {name: split_names([text], data.columns) for name, text in wide}
@@ -79,8 +79,8 @@ def take_model(options: Options, default: str) -> None:
 def read_source(options: Options) -> Any:
     """A data set, or imputations: saved by pybridge, a mids of mice, or in long form."""
     import pybridge as pb
-    from pybridge.imputation.storage.archive import is_saved
     from pybridge.imputation.storage.long_form import is_long_form
+    from pybridge.imputation.storage.saving import is_saved
     from pybridge.io.formats.r_files import NoDataFrame
 
     path = options["data"]

@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pybridge.comparison.baseline import Baseline, find_baseline
 from pybridge.comparison.simple_methods import SIMPLE, fill_table
 from pybridge.data.table import Table
 from pybridge.design.panel import Panel
-from pybridge.imputation.impute import impute
-from pybridge.models.fitting import fit
+from pybridge.design.study import StudyDesign
+from pybridge.imputation.imputations import Imputations
+from pybridge.models.fit import Fit
+from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import GEE, Mixed, Repeated, require_visits
-from pybridge.models.result import Fit
-from pybridge.weighting.weighted_fit import ipw
+from pybridge.models.repeated import GEE, Mixed, Repeated
+from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN
+from pybridge.weighting.weighted_fit import weighted
 
-VALID = "Valid under MAR"
 _GEE = (
     "Valid under MCAR or covariate-dependent MCAR; biased if dropout depends on earlier outcomes."
 )
@@ -40,93 +41,115 @@ class Filling:
     baseline: Baseline | None = None
 
 
-class Way(NamedTuple):
-    title: str
+@dataclass(frozen=True)
+class Approach:
+    """One way of handling the missing values, with its fit once it has run."""
+
+    key: str
+    method: str
     assumption: str
-    run: Callable[[], Fit]
+    valid_under_mar: bool = False
     filling: Filling | None = None
+    fit: Fit | None = None
+    refusal: str = ""
+    """Why there is no estimate."""
 
 
-def panel_for(table: Table, regression: Regression, model: Repeated | None) -> Panel | None:
-    if model is None:
-        return None
-    id, time = require_visits(model, "Comparing methods on long data")
-    return Panel.of(table, id, time, table.names, regression.formula.measured)
+Ready = tuple[Approach, Callable[[], Fit]]
 
 
-def ways(
-    formula: str,
-    regression: Regression,
-    table: Table,
-    panel: Panel | None,
-    model: Repeated | None,
-    event: object,
-    missing_model: str | None,
-    baseline: object = None,
-    **imputing: Any,
-) -> Iterator[tuple[str, Way]]:
-    names = regression.columns
-    options: dict[str, Any] = {"family": regression.family, "event": event}
-    run: Callable[..., Fit] = partial(fit, formula, **options)
-    long = panel.table if panel else table
-    frame = long.declarations.attached_to(long.frame.copy(deep=False))
-    marginal = None
-    job: Callable[[], Fit]
+class Approaches:
+    """Each starts from the user's data afresh, so that none depends on what another has typed."""
 
-    def filled(filling: Filling) -> Fit:
-        baselines = [filling.baseline] if filling.baseline else []
-        data = fill_table(long, filling.method, filling.columns, None, panel, names, baselines)
-        return run(data, model=model)
+    def __init__(self, regression: Regression, specify: Callable[..., Regression]) -> None:
+        """`specify` gives the same regression in other data, or under another model."""
+        self._specify = specify
+        self.regression = regression
+        self.panel = None
+        if regression.model:
+            regression.design.require_visits("Comparing methods on long data")
+            self.panel = regression.panel(*regression.table.names)
+        self.table = self.panel.table if self.panel else regression.table
+        self.data = self.table.declarations.attached_to(self.table.frame.copy(deep=False))
 
-    def imputed() -> Fit:
-        id, time = (panel.id, panel.time) if panel else (None, None)
-        completed = impute(
-            frame,
-            formula=formula,
-            family=regression.family,
-            event=event,
-            id=id,
-            time=time,
-            **imputing,
-        )
-        return run(completed, model=model)
+    def applicable(
+        self,
+        impute: Callable[[StudyDesign], Imputations],
+        missing_model: str | None,
+        baseline: object = None,
+    ) -> Iterator[Ready]:
+        regression, model = self.regression, self.regression.model
+        yield from self._on_observed_visits(self.panel) if self.panel else self._on_complete_rows()
+        for method, targets in _simple_methods(self.table, regression, self.panel):
+            yield self._filled(method, targets, baseline)
+        if self.table.complete_rows(regression.columns).all():
+            return
+        assumption = "Valid under MAR, if the imputation model is right."
+        imputation = Approach("imputation", "Multiple imputation", assumption, True)
+        yield imputation, lambda: self._fit(impute(regression.design.on(self.table)), model)
+        if regression.family is not COX:
+            assumption = "Valid under MAR and positivity, if the model of being observed is right."
+            weighting = Approach("weighting", "Inverse probability weighting", assumption, True)
+            yield (
+                weighting,
+                lambda: weighted(self._specify(self.data, model=self._gee), missing_model),
+            )
 
-    if panel:
-        complete = long.complete_rows(names).reshape(panel.shape).all(axis=1)
-        job = partial(run, frame[np.repeat(complete, len(panel.visits))], model=model)
-        yield (
-            "complete_cases",
-            Way("Complete cases", "Valid under MCAR or covariate-dependent MCAR.", job),
-        )
-        marginal = model if isinstance(model, GEE) else GEE(panel.id, panel.time)
-        yield "gee", Way("GEE on the observed visits", _GEE, partial(run, frame, model=marginal))
-        if regression.family in ("gaussian", "binomial"):
-            likelihood = Mixed(panel.id, panel.time) if isinstance(model, GEE) else model
-            assumption = f"{VALID}, if the covariance is right."
-            if regression.family == "binomial":
-                assumption += " Its odds ratios are within a subject, so larger than GEE's."
-            job = partial(run, frame, model=likelihood)
-            yield "likelihood", Way("Likelihood on the observed visits", assumption, job)
-    else:
+    @property
+    def _gee(self) -> GEE | None:
+        model = self.regression.model
+        return model if model is None or isinstance(model, GEE) else GEE(model.id, model.time)
+
+    def _fit(self, data: pd.DataFrame | Imputations, model: Repeated | None) -> Fit:
+        regression = self._specify(data, model=model)
+        return fit_regression(regression.source(data), regression)
+
+    def _on_complete_rows(self) -> Iterator[Ready]:
         assumption = "Valid if being complete does not depend on the outcome."
-        yield "complete_cases", Way("Complete cases", assumption, partial(run, frame))
-    for method, targets in _simple_methods(long, regression, panel):
+        yield (
+            Approach("complete_cases", "Complete cases", assumption),
+            partial(self._fit, self.data, None),
+        )
+
+    def _on_observed_visits(self, panel: Panel) -> Iterator[Ready]:
+        model, family = self.regression.model, self.regression.family
+        complete = (
+            self.table.complete_rows(self.regression.columns).reshape(panel.shape).all(axis=1)
+        )
+        completers = self.data[np.repeat(complete, len(panel.visits))]
+        assumption = "Valid under MCAR or covariate-dependent MCAR."
+        yield (
+            Approach("complete_cases", "Complete cases", assumption),
+            partial(self._fit, completers, model),
+        )
+        yield (
+            Approach("gee", "GEE on the observed visits", _GEE),
+            partial(self._fit, self.data, self._gee),
+        )
+        if family in (GAUSSIAN, BINOMIAL):
+            assumption = "Valid under MAR, if the covariance is right."
+            if family is BINOMIAL:
+                assumption += " Its odds ratios are within a subject, so larger than GEE's."
+            likelihood = Approach(
+                "likelihood", "Likelihood on the observed visits", assumption, True
+            )
+            mixed = Mixed(panel.id, panel.time) if isinstance(model, GEE) else model
+            yield likelihood, partial(self._fit, self.data, mixed)
+
+    def _filled(self, method: str, targets: list[str], baseline: object) -> Ready:
         title, assumption = SIMPLE[method]
         start = None
-        if panel and method == "bocf":
-            start = find_baseline(panel, regression.formula, baseline)
-            title, assumption = (title, assumption) if start.evident else _FIRST_VISIT
-        filling = Filling(method, targets, start)
-        yield method, Way(title, assumption, partial(filled, filling), filling)
-    if not long.complete_rows(names).all():
-        assumption = f"{VALID}, if the imputation model is right."
-        yield "imputation", Way("Multiple imputation", assumption, imputed)
-        if regression.family != "cox":
-            assumption = f"{VALID} and positivity, if the model of being observed is right."
-            job = partial(
-                ipw, formula, frame, missing_model=missing_model, model=marginal, **options
-            )
-            yield "weighting", Way("Inverse probability weighting", assumption, job)
+        if self.panel and method == "bocf":
+            start = find_baseline(self.panel, self.regression.formula, baseline)
+            if not start.evident:
+                title, assumption = _FIRST_VISIT
+
+        def run() -> Fit:
+            among, baselines = self.regression.columns, [start] if start else []
+            data = fill_table(self.table, method, targets, None, self.panel, among, baselines)
+            return self._fit(data, self.regression.model)
+
+        return Approach(method, title, assumption, filling=Filling(method, targets, start)), run
 
 
 def _simple_methods(
@@ -144,7 +167,6 @@ def _simple_methods(
         c.name for c in incomplete if c.levels and c.name not in regression.formula.outcomes
     ]:
         yield "category", factors
-    for method in (
-        ("mean", "median", "regression", *("locf", "bocf") * bool(panel)) if names else ()
-    ):
-        yield method, names
+    carried = ("locf", "bocf") if panel else ()
+    if names:
+        yield from ((method, names) for method in ("mean", "median", "regression", *carried))

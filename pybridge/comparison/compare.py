@@ -3,43 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybridge.comparison.approaches import VALID, Filling, panel_for, ways
+from pybridge.comparison.approaches import Approach, Approaches
 from pybridge.data.declarations import as_names
 from pybridge.errors import ModelError, PybridgeError, distinct
-from pybridge.formula.matrix import INTERCEPT
-from pybridge.models.arms import at_last_visit, with_contrasts, with_differences
+from pybridge.formula.expression import columns_in
+from pybridge.formula.parameters import INTERCEPT
+from pybridge.imputation.impute import impute_afresh
+from pybridge.models.fit import Fit
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
-from pybridge.models.result import Fit
-from pybridge.models.visits import analysed_table
-from pybridge.parallel import Progress, settle_seed, silent
+from pybridge.parallel import Progress, one_blas_thread, settle_seed, silent
 from pybridge.results import Result, recorded
-from pybridge.screens.attendance import columns_in
-from pybridge.screens.dropout import Dropout, describe_dropout
+from pybridge.screens.dropout import Dropout, dropout_in
 from pybridge.screens.mechanism import Mechanism, examine_mechanism
 from pybridge.text import text_table, wrapped
 from pybridge.weighting.weights import PositivityError
-
-
-@dataclass(frozen=True)
-class Approach:
-    method: str
-    assumption: str
-    fit: Fit | None
-    refusal: str = ""
-    """Why there is no estimate."""
-    key: str = ""
-    filling: Filling | None = None
-
-    @property
-    def valid_under_mar(self) -> bool:
-        return self.assumption.startswith(VALID)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,7 +44,7 @@ class Comparison(Result):
     def terms(self) -> list[str]:
         """The arms' differences at the last visit come first, if there are any."""
         fit = next(iter(self.fits.values()))
-        return [*at_last_visit(fit), *(t for t in fit.terms if t != INTERCEPT)] or list(fit.terms)
+        return [*fit.at_last_visit, *(t for t in fit.terms if t != INTERCEPT)] or list(fit.terms)
 
     def heading(self) -> str:
         return (
@@ -69,9 +54,10 @@ class Comparison(Result):
 
     def tidy(self) -> pd.DataFrame:
         """A row for each method and term; a method that was refused has NaN, and a note."""
-        terms, parts = with_contrasts(next(iter(self.fits.values())))[["term"]], []
+        terms = next(iter(self.fits.values())).reported.tidy()[["term"]]
+        parts = []
         for approach in self.approaches:
-            table = terms.merge(with_contrasts(approach.fit), how="left") if approach.fit else terms
+            table = terms.merge(approach.fit.reported.tidy(), how="left") if approach.fit else terms
             parts.append(
                 table.assign(
                     method=approach.method,
@@ -146,42 +132,37 @@ def compare(
     baseline: the outcome's baseline, to carry forward: a column, or 0 for a change. By default it
         is the first visit, unless the data show otherwise.
     """
-    table = analysed_table(formula, data, model)
-    seed, extra = settle_seed(seed), as_names(auxiliary)
-    regression = Regression.parse(formula, table, family=family, event=event)
-    names = regression.columns
-    table.columns([*extra, *columns_in(missing_model, table)])
-    if model is None:
-        table.require_independent()
-    panel = panel_for(table, regression, model)
-    id, time = (panel.id, panel.time) if panel else (None, None)
-    imputing: dict[str, Any] = {"m": m, "columns": extra, "seed": seed, "workers": workers}
-    jobs = dict(
-        ways(formula, regression, table, panel, model, event, missing_model, baseline, **imputing)
+    specify = partial(
+        Regression.of, formula, arm=arm, reference=reference, family=family, event=event
     )
+    regression = specify(data, model=model)
+    table = regression.table
+    seed = settle_seed(seed)
+    table.columns([*as_names(auxiliary), *columns_in(missing_model, table)])
+    regression.design.require_independent()
     if arm and reference is not None:
         table[arm].value_of(reference)
+    options = regression.imputation_options(as_names(auxiliary))
+    impute = partial(
+        impute_afresh, options=options, m=m, iterations=None, seed=seed, workers=workers
+    )
+    ways = Approaches(regression, specify)
+    jobs = list(ways.applicable(impute, missing_model, baseline))
     approaches: list[Approach] = []
-    for key, (method, assumption, job, filling) in jobs.items():
+    for approach, run in jobs:
         progress("Comparing methods", len(approaches), len(jobs))
         try:
-            fit = with_differences(job(), arm, reference)
-            approaches.append(Approach(method, assumption, fit, key=key, filling=filling))
+            with one_blas_thread():
+                approaches.append(replace(approach, fit=run().with_arms()))
         except PybridgeError as error:
             reason = error.advice if isinstance(error, PositivityError) else str(error)
-            approaches.append(Approach(method, assumption, None, reason))
+            approaches.append(replace(approach, refusal=reason))
     if not any(approach.fit for approach in approaches):
         raise ModelError(approaches[0].refusal)
     try:
-        reading = examine_mechanism(table, regression, id, time)
+        reading = examine_mechanism(regression)
     except ModelError:
         reading = None
-    outcome = regression.formula.response[0]
-    retention = (
-        describe_dropout(table, outcome.label, panel.id, panel.time, arm, event)
-        if panel and outcome.is_column
-        else None
-    )
     main = (a.fit.notices for a in approaches if a.fit and (a.fit.pooled or a.fit.firth))
     return Comparison(
         formula=str(regression.formula),
@@ -189,9 +170,12 @@ def compare(
         approaches=tuple(approaches),
         seed=seed,
         mechanism=reading,
-        dropout=retention,
+        dropout=dropout_in(regression),
         notices=distinct(
-            table.notices(names), regression.notices, panel.notices if panel else (), *main
+            table.notices(regression.columns),
+            regression.notices,
+            ways.panel.notices if ways.panel else (),
+            *main,
         ),
         **table.origin,
     )

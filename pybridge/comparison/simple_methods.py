@@ -12,6 +12,7 @@ from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
 from pybridge.design.panel import Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, ModelError, Notice, require_known
 from pybridge.imputation.imputations import filled
 from pybridge.numerics.families import GAUSSIAN
@@ -63,7 +64,7 @@ def fill(
     """
     table = Table(data)
     names = table.choose(columns, filter(None, [id, time]))[0]
-    panel = Panel.of(table, id, time, table.names) if id and time else None
+    panel = Panel.of(StudyDesign(table, id, time), table.names) if id and time else None
     stated = [Baseline.stated(*pair, panel) for pair in (baseline or {}).items() if panel]
     long, chosen = panel.table if panel else table, as_names(predictors) or None
     return fill_table(long, method, names, chosen, panel, baselines=stated)

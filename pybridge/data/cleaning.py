@@ -158,11 +158,21 @@ def _as_numbers(
             f"({counted(cells.counts[unusual].sum(), 'cell')})"
         )
         notices.append(
-            Notice("words_as_missing", f"In the numeric column '{name}', {found} was read as missing.", "", (name,))
+            Notice(
+                "words_as_missing",
+                f"In the numeric column '{name}', {found} was read as missing.",
+                "",
+                (name,),
+            )
         )
     if cells.unit:
         notices.append(
-            Notice("unit_stripped", f"'{name}' was read without its unit '{cells.unit.strip()}'.", "", (name,))
+            Notice(
+                "unit_stripped",
+                f"'{name}' was read without its unit '{cells.unit.strip()}'.",
+                "",
+                (name,),
+            )
         )
     rows = cells.by_row(values, np.nan)
     whole = bool((np.abs(rows) < 2**53).all() and (rows == np.rint(rows)).all())
@@ -209,7 +219,9 @@ def _as_words(
                 cells.counts[np.isin(cells.words.to_pylist(), list(merged))].sum(), "cell"
             )
             fact = f"In '{name}', {cells_moved} joined a level spelt with other case or spacing."
-            notices.append(Notice("levels_merged", fact, "If case matters, declare them real.", (name,)))
+            notices.append(
+                Notice("levels_merged", fact, "If case matters, declare them real.", (name,))
+            )
     rows = words.take(pa.array(cells.codes, mask=cells.by_row(absent, True)))
     text = pd.Series(pd.array(rows, dtype="str"), index=column.index)
     mixed = pd.api.types.infer_dtype(column).startswith("mixed")
@@ -247,7 +259,9 @@ def _means_missing(
 def _as_quantity(name: str, column: pd.Series, notices: list[Notice]) -> pd.Series:
     kind = pd.api.types.infer_dtype(column)
     if kind in ("timedelta", "timedelta64"):
-        notices.append(Notice("duration_in_days", f"The duration '{name}' is counted in days.", "", (name,)))
+        notices.append(
+            Notice("duration_in_days", f"The duration '{name}' is counted in days.", "", (name,))
+        )
         return (pd.to_timedelta(column) / pd.Timedelta(days=1)).astype(float)
     numbers = ("floating", "integer", "mixed-integer-float", "boolean", "empty")
     if kind == "decimal" or (column.dtype == object and kind in numbers):

@@ -76,11 +76,6 @@ class Table:
     def _subject(self) -> Array | None:
         return self.repeats.subject if self.repeats else None
 
-    def require_independent(self, rows: Array | None = None) -> None:
-        """For an analysis that was given no design: refuse subjects who repeat among `rows`."""
-        if self.repeats:
-            self.repeats.refuse(rows)
-
     def observed(self, name: str) -> Array:
         """A column as (1, rows): the lookup that evaluates an expression on the data as given."""
         return self[name].values[None]
@@ -149,7 +144,8 @@ class Table:
             if found := [column.name for column in columns if column.kind == kind]:
                 guessed = kind in ("identifier", "date", "text")
                 notices.append(
-                    Notice("not_modelled", 
+                    Notice(
+                        "not_modelled",
                         f"Kept out of all models as {description}: {listed(found, most=30)}.",
                         "To use such a column, declare its type." if guessed else "",
                         tuple(found),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import chdtrc
 
 from pybridge.errors import DataError
+from pybridge.limits import MAX_VISITS
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.overlap import log_overlap
 from pybridge.text import counted
@@ -73,3 +75,31 @@ def _alternatives(present: Array) -> tuple[int, int] | None:
     else:
         return None
     return int(first[worst]), int(second[worst])
+
+
+def require_planned(visits: Sequence[str], time: str) -> None:
+    if not 2 <= len(visits) <= MAX_VISITS:
+        hint = f" {ACTUAL_TIMES}" if len(visits) > MAX_VISITS else ""
+        raise DataError(
+            f"'{time}' has {counted(len(visits), 'value')}. It must name the planned visits, of "
+            f"which there may be 2 to {MAX_VISITS}.{hint}"
+        )
+
+
+def order_of_visits(names: list[str], time: str) -> list[int]:
+    """Baseline, Week 2, Week 10: alphabetical order would be wrong."""
+    if all(re.fullmatch(r"\d{4}-\d\d(-\d\d([ T][\d:]+)?)?", name) for name in names):
+        return np.argsort(names).tolist()  # ISO dates
+    parts = [re.fullmatch(r"(\D*?)((?:(?<!\w)-)?\d+(?:\.\d+)?)(\D*)", name) for name in names]
+    first = [name.casefold() in ("baseline", "base", "bl", "pre") for name in names]
+    wordings = {(part[1], part[3].rstrip("s")) for part in parts if part}
+    if (
+        len(wordings) > 1
+        or sum(first) > 1
+        or not all(p or f for p, f in zip(parts, first, strict=True))
+    ):
+        raise DataError(
+            "The order of the visits is not plain. Give it: --types "
+            f'"{time}={",".join(names[:3])},..." (types= in pb.read).'
+        )
+    return np.argsort([float(part[2]) if part else -1e-9 for part in parts]).tolist()

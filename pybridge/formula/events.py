@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -86,9 +85,9 @@ def with_event(formula: Formula, table: Table, event: object) -> Formula:
     return replace(formula, response=(time, Expression(is_event(status, value), table)))
 
 
-def event_among(outcomes: Collection[str], formula: Formula, table: Table) -> str | None:
-    """The event under which the formula's survival outcome is one of these, if it is spelt out."""
-    if formula.pair != "Surv" or formula.outcome_label in outcomes:
+def event_under(outcome: str, formula: Formula, table: Table) -> str | None:
+    """The event under which the formula's survival outcome is this one, if it is spelt out."""
+    if formula.pair != "Surv" or formula.outcome_label == outcome:
         return None
     status = formula.response[1]
     observed = status.values(table.observed)[0]
@@ -96,4 +95,4 @@ def event_among(outcomes: Collection[str], formula: Formula, table: Table) -> st
     if len(values) != 2:
         return None
     first = status.levels[int(values[0])] if status.levels else spell(float(values[0]))
-    return first if with_event(formula, table, first).outcome_label in outcomes else None
+    return first if with_event(formula, table, first).outcome_label == outcome else None

@@ -215,3 +215,9 @@ def spelt_out(node: Node) -> Node:
     first = tuple(value for key, value in keywords if key == "x")
     rest = tuple((key, value) for key, value in keywords if key != "x")
     return Call(node.function, (*first, *node.arguments), rest)
+
+
+def columns_in(text: str | None, table: Table) -> list[str]:
+    """Those that a formula or an expression names."""
+    names = (token.text for token in tokenise(text or "", table.names) if token.kind == "name")
+    return [name for name in names if name in table.names]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.formula.algebra import Expansion
-from pybridge.formula.expression import Expression, spelt_out
+from pybridge.formula.expression import Expression, Lookup, spelt_out
 from pybridge.formula.syntax import (
     Call,
     Literal,
@@ -22,6 +22,7 @@ from pybridge.formula.syntax import (
     tokenise,
     written,
 )
+from pybridge.numerics.linalg import Array
 
 Term = tuple[Expression, ...]
 _TILDE = Token("symbol", "~")
@@ -50,7 +51,7 @@ class Formula:
 
     @property
     def outcomes(self) -> list[str]:
-        return _columns(self.response)
+        return columns_of(self.response)
 
     @property
     def measured(self) -> list[str]:
@@ -62,7 +63,7 @@ class Formula:
 
     @property
     def predictors(self) -> list[str]:
-        return _columns([*self.variables, *self.offsets])
+        return columns_of([*self.variables, *self.offsets])
 
     @property
     def columns(self) -> list[str]:
@@ -93,14 +94,23 @@ class Formula:
         typed = self.typed and call("+", self.typed, call("offset", offset.tree))
         return replace(self, offsets=(*self.offsets, offset), typed=typed)
 
+    def offset(self, lookup: Lookup) -> Array | None:
+        """The sum of the offsets, if there are any."""
+        values = [offset.values(lookup) for offset in self.offsets]
+        return sum(values[1:], values[0]) if values else None
+
     def __str__(self) -> str:
         parts = [*map(term_label, self.terms), *(f"offset({o.label})" for o in self.offsets)]
         right = " + ".join(parts or ["1"]) + ("" if self.intercept else " - 1")
         return f"{self.outcome_label} ~ {right}".strip()
 
 
+def labels_of(term: Term) -> tuple[str, ...]:
+    return tuple(variable.label for variable in term)
+
+
 def term_label(term: Term) -> str:
-    return ":".join(variable.label for variable in term)
+    return ":".join(labels_of(term))
 
 
 def parse_formula(
@@ -184,5 +194,5 @@ def _substituted(node: Node, name: str, meaning: Node) -> Node:
     return meaning if node == Name(name) else node
 
 
-def _columns(expressions: Iterable[Expression]) -> list[str]:
+def columns_of(expressions: Iterable[Expression]) -> list[str]:
     return list(dict.fromkeys(name for expression in expressions for name in expression.columns))

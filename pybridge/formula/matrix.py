@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from copy import copy
 from itertools import product
 
 import numpy as np
 
 from pybridge.formula.expression import Expression, Lookup
-from pybridge.formula.formula import Formula, Term, term_label
+from pybridge.formula.formula import Formula, Term
+from pybridge.formula.parameters import INTERCEPT, Parameter, Part, Role
 from pybridge.formula.values import Factor, Logical, Terms, Value
 from pybridge.numerics.linalg import Array
-
-INTERCEPT = "(Intercept)"
 
 
 class ModelMatrix:
@@ -24,16 +22,24 @@ class ModelMatrix:
     ) -> None:
         self.formula, self.references = formula, references or {}
         self.has_intercept = formula.intercept and formula.pair != "Surv"
-        self.names = [INTERCEPT] if self.has_intercept else []
-        self.spans: dict[str, range] = {}
-        self._codings = []
+        self.parameters = [Parameter(INTERCEPT, Role.INTERCEPT)] if self.has_intercept else []
+        self.spans: dict[Term, range] = {}
+        self._codings: dict[Term, list[list[int]]] = {}
         for term, contrasts in zip(formula.terms, _contrasts(formula), strict=True):
-            coding = list(map(self._kept_levels, term, contrasts))
-            labels = list(map(_labels, term, coding))
-            names = [":".join(reversed(parts)) for parts in product(*reversed(labels))]
-            self.spans[term_label(term)] = range(len(self.names), len(self.names) + len(names))
-            self.names += names
-            self._codings.append(coding)
+            self._add(term, list(map(self._kept_levels, term, contrasts)))
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    def _add(self, term: Term, coding: list[list[int]]) -> None:
+        """As in R, the first variable's levels change fastest."""
+        start = len(self.parameters)
+        for backwards in product(*map(_parts, term[::-1], coding[::-1])):
+            parts = backwards[::-1]
+            self.parameters.append(Parameter(":".join(map(str, parts)), Role.SLOPE, parts))
+        self.spans[term] = range(start, len(self.parameters))
+        self._codings[term] = coding
 
     def _kept_levels(self, variable: Expression, contrast: bool) -> list[int]:
         reference = self.references.get(variable, 0) if contrast else None
@@ -41,13 +47,10 @@ class ModelMatrix:
 
     def restricted_to(self, terms: Collection[Term]) -> ModelMatrix:
         """Some of the terms, coded as they are among all, with no intercept."""
-        part, kept = copy(self), [j for j, t in enumerate(self.formula.terms) if t in terms]
-        part.formula = self.formula.with_terms(self.formula.terms[j] for j in kept)
-        part.has_intercept, part.names, part.spans = False, [], {}
-        part._codings = [self._codings[j] for j in kept]
-        for label in map(term_label, part.formula.terms):
-            part.spans[label] = range(len(part.names), len(part.names) + len(self.spans[label]))
-            part.names += [self.names[j] for j in self.spans[label]]
+        part = ModelMatrix(Formula((), (), intercept=False), self.references)
+        part.formula = self.formula.with_terms(t for t in self.formula.terms if t in terms)
+        for term in part.formula.terms:
+            part._add(term, self._codings[term])
         return part
 
     def build(
@@ -63,12 +66,11 @@ class ModelMatrix:
             block = _encode(values[variable], kept)
             return _averaged(block, values[variable]) if variable in averaged else block
 
-        x = np.empty((sets, len(self.names), rows))
+        x = np.empty((sets, len(self.parameters), rows))
         if self.has_intercept:
             x[:, 0] = 1.0
-        for term, coding, span in zip(
-            self.formula.terms, self._codings, self.spans.values(), strict=True
-        ):
+        for term, span in self.spans.items():
+            coding = self._codings[term]
             block = encoded(term[0], coding[0])
             for variable, kept in zip(term[1:], coding[1:], strict=True):
                 crossed = encoded(variable, kept)[:, :, None] * block[:, None]
@@ -100,10 +102,10 @@ def _contrasts(formula: Formula) -> list[list[bool]]:
     return found
 
 
-def _labels(variable: Expression, kept: list[int]) -> list[str]:
+def _parts(variable: Expression, kept: list[int]) -> list[Part]:
     if not variable.categories or (variable.logical and kept == [1]):
-        return [variable.label + suffix for suffix in variable.suffixes]
-    return [f"{variable.label}[{variable.categories[j]}]" for j in kept]
+        return [Part(variable, suffix=suffix) for suffix in variable.suffixes]
+    return [Part(variable, variable.categories[j]) for j in kept]
 
 
 def _encode(value: Value, levels: list[int]) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -19,6 +19,8 @@ from pybridge.errors import DataError, Notice
 from pybridge.files import PathLike
 from pybridge.imputation.diagnostics import imputations_needed, r_hat, unmixed_notices
 from pybridge.imputation.plan import Plan
+from pybridge.imputation.storage.exporting import export_long, long_table
+from pybridge.imputation.storage.saving import save
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.rubin import pool_scalars
 from pybridge.results import Result
@@ -27,7 +29,11 @@ from pybridge.text import counted
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Imputations(Result):
-    """Iterate over it for the m completed DataFrames."""
+    """The data once, and m values for each missing one. Iterate for the completed DataFrames.
+
+    >>> [len(completed) for completed in pb.impute(pb.demo_cohort(), m=2, seed=1)]
+    [300, 300]
+    """
 
     table: Table
     m: int
@@ -102,23 +108,17 @@ class Imputations(Result):
 
     def long(self) -> pd.DataFrame:
         """The data (.imp = 0) above every completion, with .id for the row, for mice::as.mids."""
-        from pybridge.imputation.storage.long_form import to_long
-
-        return to_long(self, "mice")
+        return long_table(self, "mice")
 
     def export(self, path: PathLike, *, style: str | None = None, force: bool = False) -> None:
         """Write the long form as .csv, .tsv, .parquet or .dta, in "mice" or "stata" style.
 
         `force` replaces a file that is not an earlier export.
         """
-        from pybridge.imputation.storage.long_form import export
-
-        export(self, path, style, force)
+        export_long(self, path, style, force)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write one file from which `pb.load` restores everything."""
-        from pybridge.imputation.storage.archive import save
-
         save(self, path, force)
 
     def distribution(self, name: str) -> tuple[list[str] | Array, Array, Array]:
@@ -161,7 +161,10 @@ class Imputations(Result):
         }
 
     def details(self) -> dict[str, Any]:
-        return {"table": self.tidy(), "plan": self.plan}
+        return {
+            "table": self.tidy(),
+            "plan": asdict(self.plan) | {"respected": self.plan.respected},
+        }
 
     def tidy(self) -> pd.DataFrame:
         """Diagnostics by column. fmi, mc_error and m_needed are those of the column's mean.

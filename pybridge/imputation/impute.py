@@ -12,23 +12,23 @@ import pandas as pd
 
 from pybridge.data.declarations import spell
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, distinct, require_known, require_whole
+from pybridge.design.study import StudyDesign
+from pybridge.errors import DataError, Notice, distinct, require_whole
+from pybridge.families import family_named
 from pybridge.formula.events import with_event
 from pybridge.formula.expression import Expression
 from pybridge.formula.formula import parse_formula
 from pybridge.imputation.diagnostics import unmixed_notices
 from pybridge.imputation.engine.chains import State, Streams
-from pybridge.imputation.engine.visit import Method
+from pybridge.imputation.engine.visit import Draw
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.model.predictors import CROWDED
 from pybridge.imputation.model.specification import Options, Specification
-from pybridge.imputation.plan import ColumnPlan, Plan
+from pybridge.imputation.plan import ColumnPlan, Omission, Plan
 from pybridge.imputation.repeated.by_subject import impute_by_subject
 from pybridge.imputation.sampling.batch import ROUND, Batch, run_chains
 from pybridge.imputation.sampling.completion import fill_empty_rows, gather
 from pybridge.imputation.sampling.sampler import Sampler
 from pybridge.limits import require_room
-from pybridge.numerics.families import EXTENDED, FAMILIES, family_name
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import (
     ALONE,
@@ -56,7 +56,7 @@ def impute(
     formula: str | None = None,
     family: str | None = None,
     event: object = None,
-    method: str | Method | Mapping[str, str | Method] | None = None,
+    method: str | Draw | Mapping[str, str | Draw] | None = None,
     predictors: str | Mapping[str, str | Sequence[str]] | None = None,
     bounds: Mapping[str, tuple[float | str | None, float | str | None]] | None = None,
     applies: Mapping[str, str] | None = None,
@@ -88,6 +88,10 @@ def impute(
         result has a row for every subject and planned visit, sorted by both.
     seed, workers: the result depends on the seed, never on the number of workers.
     scheduler: the address of a Dask cluster on which to run the chains.
+
+    >>> imputed = pb.impute(pb.demo_cohort(), m=5, seed=1)
+    >>> int(imputed.complete(0)["delirium"].isna().sum())
+    0
     """
     table = Table(data, id)
     for name, text in (derived or {}).items():
@@ -99,16 +103,36 @@ def impute(
     }
     parsed = parse_formula(formula, table, definitions=open_ended) if formula else None
     parsed = parsed and with_event(parsed, table, event)
-    if family is not None:
-        if parsed is None:
-            raise DataError("A family describes the analysis, so it needs the formula too.")
-        require_known(family := family_name(family), [*FAMILIES, *EXTENDED], "family")
-    constraints = (bounds or {}, applies or {}, otherwise or {}, derived or {})
-    options = Options(columns, exclude, method, predictors, *constraints, by, parsed, family)
-    if (id is None) != (time is None):
-        raise DataError("For long data, give both id and time.")
-    if id is None:
-        table.require_independent()
+    if family is not None and parsed is None:
+        raise DataError("A family describes the analysis, so it needs the formula too.")
+    options = Options(
+        columns=columns,
+        exclude=exclude,
+        method=method,
+        predictors=predictors,
+        bounds=bounds or {},
+        applies=applies or {},
+        otherwise=otherwise or {},
+        derived=derived or {},
+        by=by,
+        formula=parsed,
+        family=None if family is None else family_named(family),
+    )
+    return impute_study(
+        StudyDesign.of(table, id, time), options, m, iterations, seed, workers, scheduler, progress
+    )
+
+
+def impute_study(
+    design: StudyDesign,
+    options: Options,
+    m: int,
+    iterations: int | None,
+    seed: int | None,
+    workers: int | None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Imputations:
     with open_workers(workers, scheduler) as pool:
         run = partial(
             impute_table,
@@ -118,9 +142,28 @@ def impute(
             workers=pool,
             progress=progress,
         )
-        if id and time:
-            return impute_by_subject(table, id, time, options, run)
-        return run(table, options)
+        if design.id:
+            return impute_by_subject(design, options, run)
+        return run(design.table, options)
+
+
+def impute_afresh(
+    design: StudyDesign,
+    options: Options,
+    m: int,
+    iterations: int | None,
+    seed: int | None,
+    workers: int | None,
+    progress: Progress = silent,
+) -> Imputations:
+    """Just as `impute` would from the table's data, whichever columns have been typed since."""
+    table = Table(
+        design.table.declarations.attached_to(design.table.frame.copy(deep=False)), design.id
+    )
+    design = design.on(table)
+    design.require_independent()
+    imputed = impute_study(design, options, m, iterations, seed, workers, None, progress)
+    return imputed.returned_by("")
 
 
 def impute_table(
@@ -219,7 +262,7 @@ def _plan(spec: Specification, samplers: list[Sampler]) -> Plan:
         left_out = steps.get(step.column, step).left_out | step.left_out
         kept = tuple(name for name in step.predictors if name not in left_out)
         steps[step.column] = replace(step, predictors=kept, left_out=left_out)
-    derived = [ColumnPlan(d.target.name, "derived", detail=d.description) for d in spec.derivations]
+    derived = map(spec.derived_plan, spec.derivations)
     formula = str(spec.options.formula) if spec.formula else None
     return Plan(
         (*steps.values(), *derived),
@@ -227,27 +270,28 @@ def _plan(spec: Specification, samplers: list[Sampler]) -> Plan:
         spec.unused,
         tuple(spec.by),
         formula,
-        spec.respected,
+        tuple(spec.respected.values()),
+        spec.survival,
         model=spec.substantive.model if spec.substantive else None,
     )
 
 
 def _plan_notices(plan: Plan) -> list[Notice]:
-    crowded = tuple(step.column for step in plan.steps if CROWDED in step.left_out.values())
+    crowded = tuple(s.column for s in plan.steps if Omission.CROWDED in s.left_out.values())
     fact = (
         "Too few rows for every predictor, so a reduced model of the most telling ones "
         f"imputes {listed(crowded)}."
     )
-    return [
-        Notice("reduced_model", 
-            fact, "The plan lists them; give the analysis formula to keep its columns in.", crowded
-        )
-    ] * bool(crowded)
+    remedy = "The plan lists them; give the analysis formula to keep its columns in."
+    return [Notice("reduced_model", fact, remedy, crowded)] if crowded else []
 
 
 def _extension_notices(sweeps: int, asked: int | None) -> list[Notice]:
     if asked is None and sweeps > ROUND:
         return [
-            Notice("more_sweeps", f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.")
+            Notice(
+                "more_sweeps",
+                f"The chains had not mixed after {ROUND} sweeps, so they ran on to {sweeps}.",
+            )
         ]
     return []

@@ -4,16 +4,31 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import StrEnum
 from textwrap import fill
 
 import pandas as pd
 
-from pybridge.formula.formula import Term
+from pybridge.formula.formula import Term, labels_of
+from pybridge.imputation.methods import METHODS
 from pybridge.text import listed
 
-COMPUTED = "computed as "  # opens the detail of a column that the user derived
-ECHO = "missing with it, and nearly a function of it"  # why a predictor is left out
-COMPATIBLE_DETAIL = "compatible with the analysis model"
+DERIVED = "derived"  # in place of a method's name
+
+
+class Omission(StrEnum):
+    """Why a column does not predict another. Files store the name; the words may change."""
+
+    NOT_LISTED = "not in your list"
+    UNCORRELATED = "correlation below 0.1"
+    NOT_STRONGEST = "not among the 25 most correlated"
+    CROWDED = "too many predictors for the rows observed"
+    WEAK = "one of many auxiliaries, and predicts neither it nor its being missing"
+    ECHO = "missing with it, and nearly a function of it"
+    LINKED = "a condition links them"
+    DERIVED = "derived from it"
+    CONDITIONAL = "applies depending on it"
+    HAZARD = "the hazard stands in for it"
 
 
 @dataclass(frozen=True)
@@ -21,9 +36,28 @@ class ColumnPlan:
     column: str
     method: str
     predictors: tuple[str, ...] = ()
-    left_out: dict[str, str] = field(default_factory=dict)
-    """Columns of the model that do not predict this one, and why."""
+    left_out: dict[str, Omission] = field(default_factory=dict)
     detail: str = ""
+    """The fields below and the regression's shape, in words."""
+    compatible: bool = False
+    """The analysis model's likelihood weighs its draws."""
+    restricted: bool = False
+    """It has bounds or a condition."""
+    parts: tuple[str, ...] = ()
+    """The columns from which a derived one follows."""
+    definition: str = ""
+    """The user's expression for a derived column."""
+    in_analysis: bool = False
+    """That expression is in a term of the analysis that the imputations allow for."""
+    repeats: str | None = None
+    """In long data, the column of which this is one visit."""
+
+    @property
+    def title(self) -> str:
+        """The method, in words."""
+        if self.method == DERIVED:
+            return "calculation from other variables"
+        return METHODS[self.method].title if self.method in METHODS else self.method
 
     def omissions(self) -> str:
         by_reason = defaultdict(list)
@@ -40,37 +74,46 @@ class Plan:
     unused: dict[str, str] = field(default_factory=dict)
     by: tuple[str, ...] = ()
     formula: str | None = None
-    respected: tuple[str, ...] = ()
-    """The nonlinear terms, or the survival outcome, that the imputations allow for."""
+    terms: tuple[tuple[str, ...], ...] = ()
+    """The nonlinear terms and offsets that the imputations allow for, each as its variables."""
+    survival: str | None = None
+    """The survival outcome whose hazard is a predictor."""
     imported: bool = False
     """Made by another program, so the model is not known."""
     subject: str | None = None
     """For long data, the column of subjects. Each visit's value then has its own step."""
+    time: str | None = None
     by_visit: tuple[str, ...] = ()
     """For long data, the columns that only tell the visit."""
     model: str | None = None
     """The kind of analysis model that the imputations allow for: linear, logistic, count or Cox."""
 
     @property
+    def respected(self) -> tuple[str, ...]:
+        """The survival outcome and the terms, in words."""
+        return (*filter(None, [self.survival]), *map(":".join, self.terms))
+
+    @property
     def censored(self) -> bool:
-        return any(step.method == "tobit" for step in self.steps)
+        return any(METHODS[s.method].censored for s in self.steps if s.method in METHODS)
 
     @property
     def compatible(self) -> bool:
-        return bool(self.model) and any(COMPATIBLE_DETAIL in step.detail for step in self.steps)
+        return any(step.compatible for step in self.steps)
 
     @property
     def learns_from_imputed(self) -> bool:
         """Whether some column's model is fitted to its own imputations too."""
-        return self.censored or any(COMPATIBLE_DETAIL in step.detail for step in self.steps)
+        return self.censored or self.compatible
 
     def steps_of(self, name: str) -> list[ColumnPlan]:
         """In long data, a column has a step for each visit."""
-        prefix = (f"{name} at ",) if self.subject else ()
-        return [s for s in self.steps if s.column == name or s.column.startswith(prefix)]
+        return [step for step in self.steps if name in (step.column, step.repeats)]
 
-    def spans(self, term: Term) -> bool:
-        """Whether separate models for each group or visit make the term linear."""
+    def allows_for(self, term: Term) -> bool:
+        """It was respected, or separate models for each group or visit make it linear."""
+        if set(labels_of(term)) in map(set, self.terms):
+            return True
         rest = [v for v in term if not set(v.columns) <= {*self.by, *self.by_visit}]
         return len(rest) <= 1 and all(variable.is_column for variable in rest)
 

@@ -67,7 +67,12 @@ def declared(
     missing = joined(known.missing, stated.missing)
     cleaned, notices, merged = clean(columns, known, absent, dialect)
     notices += [
-        Notice("unused_missing_code", f"No cell of '{name}' is {listed(values)}, which was declared missing.", "", (name,))
+        Notice(
+            "unused_missing_code",
+            f"No cell of '{name}' is {listed(values)}, which was declared missing.",
+            "",
+            (name,),
+        )
         for name, values in said.missing.items()
         if name in absent and cleaned[name].count() == _filled(columns[name], absent[name])
     ]
@@ -131,7 +136,8 @@ def _absent(names: Iterable[str], known: Declarations, stated: Statement) -> dic
 
 def _unanswered_notice(name: str, codes: list[str], labels: Mapping[str, str]) -> Notice:
     shown = listed((f"{code} ('{labels[code]}')" for code in codes), quote="")
-    return Notice("labelled_missing", 
+    return Notice(
+        "labelled_missing",
         f"In '{name}', {shown} was read as missing, as the label says.",
         f'To keep it: --real "{name}={",".join(codes)}" (real= in pb.read).',
         (name,),

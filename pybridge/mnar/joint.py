@@ -10,23 +10,24 @@ import pandas as pd
 
 from pybridge.design.panel import DROPPED, PREVIOUS, Panel
 from pybridge.errors import DataError, ModelError, Notice, distinct
-from pybridge.formula.formula import Formula, parse_formula
+from pybridge.formula.expression import columns_in
+from pybridge.formula.formula import Formula, columns_of, parse_formula
 from pybridge.formula.matrix import ModelMatrix
-from pybridge.models.arms import with_differences
-from pybridge.models.clustered import Clusters, Standardised
+from pybridge.formula.parameters import Parameter
+from pybridge.models.estimates import Estimates
+from pybridge.models.estimators.standardised import Standardised, Subjects
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_visits
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import Mixed, require_visits
-from pybridge.models.result import Fit
+from pybridge.models.repeated import Mixed
 from pybridge.models.sample import Sample
-from pybridge.models.visits import analysed_table
 from pybridge.numerics.descent import derivatives, hessian, minimise
+from pybridge.numerics.families import GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate, orthonormal
 from pybridge.numerics.shared_effects import SharedEffects
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
-from pybridge.screens.attendance import columns_in
 from pybridge.text import counted, listed, text_table, wrapped
 
 CAUTION = (
@@ -44,7 +45,7 @@ _FLAT = 1e-6  # information
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class JointFit(Fit):
-    hazard: Fit
+    hazard: Estimates
     """The log-odds of dropping out before each visit."""
     under_mar: Fit
     missing_model: Formula
@@ -82,25 +83,21 @@ def joint_model(
         previous outcome.
     arm, reference: the column of arms, and the arm with which the others are compared.
     """
-    table = analysed_table(formula, data, model)
-    regression = Regression.parse(formula, table)
-    id, time = require_visits(model, "A joint model")
-    if not isinstance(model, Mixed) or regression.family != "gaussian":
+    regression = Regression.of(formula, data, model=model, arm=arm, reference=reference)
+    regression.design.require_visits("A joint model")
+    if not isinstance(model, Mixed) or regression.family is not GAUSSIAN:
         raise DataError("A joint model takes a continuous outcome, and a mixed model.")
-    others = [*columns_in(missing_model, table), *columns_in(model.random, table)]
-    panel = Panel.of(table, id, time, [*regression.columns, *others], regression.formula.measured)
+    table = regression.table
+    panel = regression.panel(*columns_in(missing_model, table), *columns_in(model.random, table))
     with one_blas_thread():
-        plain = fit_visits(panel, regression, replace(model, reml=False))
-        fit = _fit_jointly(plain, panel, missing_model)
-    under_mar = with_differences(plain, arm, reference)
-    return replace(with_differences(fit, arm, reference), under_mar=under_mar)
+        plain = fit_visits(panel, replace(regression, model=replace(model, reml=False)))
+        return _fit_jointly(plain, panel, missing_model).with_arms()
 
 
 def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFit:
     sample = plain.sample
-    assert sample is not None and plain.model is not None
-    clusters = Clusters.of(sample, plain.model)
-    data = Standardised(sample, clusters, 0)
+    data = Standardised(sample)
+    clusters = data.subjects
     missing, names, s, left, at_risk = _hazard_design(sample, panel, missing_model)
     basis = orthonormal(s[None])
     z = data.random_basis.z[0]
@@ -121,9 +118,10 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
 
     assert clusters.random is not None
     slopes = derivatives(log_odds, theta).T
-    dropping = Fit(
+    names = [*(names[j] for j in basis.kept), *(f"random {n}" for n in clusters.random.names)]
+    dropping = Estimates(
         title="Log-odds of dropping out",
-        terms=(*(names[j] for j in basis.kept), *(f"random {n}" for n in clusters.random.names)),
+        parameters=tuple(map(Parameter, names)),
         estimates=log_odds(theta)[None],
         covariances=(slopes @ covariance @ slopes.T)[None],
         complete_df=np.inf,
@@ -144,8 +142,13 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
         components=data.variance_components(theta[terms : model.edges[2]]),
         notices=distinct(plain.notices, _unseen(panel, clusters), _vague(model, covariance)),
     )
-    return JointFit.of(
-        fit, hazard=dropping, under_mar=plain, missing_model=missing, likelihood=model, theta=theta
+    return JointFit.from_fit(
+        fit,
+        hazard=dropping,
+        under_mar=plain.with_arms(),
+        missing_model=missing,
+        likelihood=model,
+        theta=theta,
     )
 
 
@@ -216,9 +219,7 @@ def _hazard_design(
         )
     rows, history = np.flatnonzero(at_risk & (events[visit] > 0)), panel.with_previous(y)
     terms = sample.regression.formula.terms
-    fixed = tuple(
-        term for term in terms if set(Formula((), (term,)).predictors) <= panel.by_subject
-    )
+    fixed = tuple(term for term in terms if set(columns_of(term)) <= panel.by_subject)
     missing = (
         parse_formula(missing_model, history, one_sided=True)
         if missing_model
@@ -245,8 +246,10 @@ def _hazard_design(
     )
 
 
-def _unseen(panel: Panel, clusters: Clusters) -> list[Notice]:
+def _unseen(panel: Panel, clusters: Subjects) -> list[Notice]:
     count = panel.shape[0] - clusters.count
-    return [Notice("no_usable_visit", f"Left out for having no usable visit: {counted(count, 'subject')}.")] * bool(
-        count
-    )
+    return [
+        Notice(
+            "no_usable_visit", f"Left out for having no usable visit: {counted(count, 'subject')}."
+        )
+    ] * bool(count)

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.columns import Column
-from pybridge.data.table import Table
 from pybridge.design.panel import DROPPED, Panel
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.formula.expression import Expression
-from pybridge.models.arms import with_differences
+from pybridge.models.estimates import Derived
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample, fit_visits
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import Repeated, require_visits
-from pybridge.models.result import Fit
+from pybridge.models.repeated import Repeated
 from pybridge.models.sample import Sample
-from pybridge.models.visits import analysed_table
+from pybridge.numerics.families import GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
 from pybridge.parallel import one_blas_thread
@@ -64,29 +63,25 @@ def pattern_mixture(
 
     arm, reference: the column of arms, and the arm with which the others are compared.
     """
-    table = analysed_table(formula, data, model)
-    with one_blas_thread():
-        return fit_mixture(table, Regression.parse(formula, table), model, arm, reference)
-
-
-def fit_mixture(
-    table: Table, regression: Regression, model: Repeated, arm: str | None, reference: object
-) -> MixtureFit:
-    id, time = require_visits(model, "A pattern-mixture model")
-    if regression.family != "gaussian":
+    regression = Regression.of(formula, data, model=model, arm=arm, reference=reference)
+    regression.design.require_visits("A pattern-mixture model")
+    if regression.family is not GAUSSIAN:
         raise DataError("A pattern-mixture model takes a continuous outcome.")
-    names = [*regression.columns, *filter(None, [arm])]
-    panel = Panel.of(table, id, time, names, regression.formula.measured)
-    plain = fit_visits(panel, regression, model)
+    with one_blas_thread():
+        return _fit_mixture(regression)
+
+
+def _fit_mixture(regression: Regression) -> MixtureFit:
+    panel = regression.panel(*regression.design.columns)
+    plain = fit_visits(panel, regression)
     sample = plain.sample
-    assert sample is not None
     pattern, labels, starts = _patterns(panel, sample)
     kept = np.flatnonzero(~np.isnan(plain.estimates[0]))
     # Covariates of a missed visit only weight the average, so the last known values will do.
     carried = {n: panel.carried(panel.table[n].values)[None] for n in regression.formula.predictors}
     x = sample.matrix.build(carried.__getitem__, 1, panel.table.rows)[0, kept]
     x = np.where(np.isfinite(x).all(axis=0) & (pattern[panel.subject] >= 0), x, 0)
-    stratified = _stratified(sample, model, x, pattern[panel.subject], len(labels))
+    stratified = _stratified(sample, x, pattern[panel.subject], len(labels))
     # Pattern k's coefficients are select[k] @ the stratified ones.
     select = np.zeros((len(labels), len(kept), len(stratified.terms)))
     own = np.array([stratified.terms.index(plain.terms[j]) for j in kept])
@@ -100,7 +95,7 @@ def fit_mixture(
     covariances[0][np.ix_(kept, kept)] = gradient @ spread @ gradient.T + influence.T @ influence
     counts, terms = np.bincount(pattern[pattern >= 0]), tuple(plain.terms[j] for j in kept)
     tables = [
-        stratified.derive("", terms, (rows @ theta)[None], rows)
+        _within_pattern(stratified, terms, rows)
         .tidy()
         .assign(pattern=label, subjects=count, share=count / counts.sum())
         for label, count, rows in zip(labels, counts, select, strict=True)
@@ -117,13 +112,13 @@ def fit_mixture(
         components=stratified.components,
         notices=distinct(plain.notices, _borrowed(stratified, terms, labels)),
     )
-    mixture = MixtureFit.of(
+    mixture = MixtureFit.from_fit(
         average,
         patterns=patterns[[*patterns.columns[-3:], *patterns.columns[:-3]]],
-        under_mar=with_differences(plain, arm, reference),
+        under_mar=plain.with_arms(),
         starts=starts,
     )
-    return with_differences(mixture, arm, reference)
+    return mixture.with_arms()
 
 
 def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str], tuple[int, ...]]:
@@ -150,11 +145,18 @@ def _patterns(panel: Panel, sample: Sample) -> tuple[Array, list[str], tuple[int
     return np.searchsorted(starts, last, side="right") - 1, [*labels, "Completed"], starts
 
 
+def _within_pattern(stratified: Fit, terms: tuple[str, ...], select: Array) -> Derived:
+    """A deviation that is not estimable counts as zero."""
+    names = np.array(stratified.terms)
+    sums = (names[(row != 0) & stratified.estimable].tolist() for row in select)
+    return stratified.contrast({t: dict.fromkeys(s, 1) for t, s in zip(terms, sums, strict=True)})
+
+
 def _deviation(pattern: int, term: int) -> str:
     return f"pattern_{pattern + 1}_term_{term + 1}"
 
 
-def _stratified(sample: Sample, model: Repeated, x: Array, pattern: Array, count: int) -> Fit:
+def _stratified(sample: Sample, x: Array, pattern: Array, count: int) -> Fit:
     columns = [
         Column(_deviation(k, j), "continuous", x[j] * (pattern == k))
         for k, j in np.ndindex(count - 1, len(x))
@@ -162,7 +164,7 @@ def _stratified(sample: Sample, model: Repeated, x: Array, pattern: Array, count
     table, formula = sample.table.with_columns(columns), sample.regression.formula
     terms = [*formula.terms, *((Expression.parse(column.name, table),) for column in columns)]
     regression = replace(sample.regression, formula=formula.with_terms(terms))
-    return fit_sample(Sample.of(table, regression), model)
+    return fit_sample(Sample.of(table, regression))
 
 
 def _average(
@@ -186,7 +188,10 @@ def _borrowed(stratified: Fit, terms: tuple[str, ...], labels: list[str]) -> lis
         for k, label in enumerate(labels[:-1])
     }
     return [
-        Notice("borrowed_coefficients", f"{label}: taken to equal those who completed in {listed(names)}.")
+        Notice(
+            "borrowed_coefficients",
+            f"{label}: taken to equal those who completed in {listed(names)}.",
+        )
         for label, names in lacking.items()
         if names
     ]

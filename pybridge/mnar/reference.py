@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.table import Table
-from pybridge.design.panel import DROPPED, Panel
+from pybridge.design.panel import DROPPED
 from pybridge.errors import DataError, distinct, require_known, require_whole
-from pybridge.formula.formula import term_label
+from pybridge.formula.formula import labels_of
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Plan
-from pybridge.models.arms import arm_column, with_differences
-from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.estimates import Derived
+from pybridge.models.estimators.standardised import Standardised
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_regression, fit_sample
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import MMRM, Repeated, require_visits
-from pybridge.models.result import Fit
+from pybridge.models.repeated import MMRM, Repeated
 from pybridge.models.sample import Sample
-from pybridge.models.visits import analysed_table
+from pybridge.numerics.families import GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete
 from pybridge.parallel import one_blas_thread, settle_seed
@@ -50,7 +49,7 @@ class ReferenceFit(Fit):
             f"(seed {self.seed})\n{super().heading()}"
         )
 
-    def differences(self, arm: str, *, reference: object = None) -> Fit:
+    def differences(self, arm: str, *, reference: object = None) -> Derived:
         """Each arm less the reference arm, at every visit."""
         if reference is None and arm == self.imputer.arm:
             reference = self.reference
@@ -79,35 +78,24 @@ def reference_based(
     The imputation model is the formula as an MMRM, and `model` analyses the completed data.
     Rubin's standard error is information-anchored, so larger than the jackknife's.
     """
-    table = analysed_table(formula, data, model)
-    regression = Regression.parse(formula, table)
+    regression = Regression.of(formula, data, model=model, arm=arm, reference=reference)
     require_known(method, METHODS, "method")
     with one_blas_thread():
-        return ReferenceImputer(table, regression, model, arm, reference, m, seed).fit(method)
+        return ReferenceImputer(regression, m, seed).fit(method)
 
 
 class ReferenceImputer:
     """Parameters and noise are drawn once, so that the methods differ by assumption alone."""
 
-    def __init__(
-        self,
-        table: Table,
-        regression: Regression,
-        model: Repeated,
-        arm: str,
-        reference: object,
-        m: int,
-        seed: int | None,
-    ) -> None:
+    def __init__(self, regression: Regression, m: int, seed: int | None) -> None:
         require_whole(m, "m", 2)
-        formula, (id, time) = (
-            regression.formula,
-            require_visits(model, "Reference-based imputation"),
-        )
-        if regression.family != "gaussian" or not formula.response[0].is_column:
+        formula, design = regression.formula, regression.design
+        design.require_visits("Reference-based imputation")
+        if regression.family is not GAUSSIAN or not formula.response[0].is_column:
             raise DataError("Reference-based imputation takes a continuous column as its outcome.")
+        arm = str(design.arm)
         require_known(arm, formula.predictors, "predictor")
-        self.panel = Panel.of(table, id, time, table.names, formula.measured)
+        self.panel = regression.panel(*design.table.names)
         long = self.panel.table
         if lacking := [c.name for c in long.columns(formula.predictors) if c.missing_rows.size]:
             raise DataError(
@@ -116,14 +104,18 @@ class ReferenceImputer:
             )
         if arm not in self.panel.by_subject:
             raise DataError(f"The arm '{arm}' must be constant within each subject.")
-        self.regression, self.model, self.arm, self.seed = regression, model, arm, settle_seed(seed)
-        self.reference = arm_column(long, arm).value_of(reference)
-        self.sample = Sample.of(long, regression, keep_missing_outcome=True)
-        self.mmrm = model if isinstance(model, MMRM) else MMRM(id, time)
-        data = Standardised(self.sample, Clusters.of(self.sample, self.mmrm), 0)
-        if len(self.sample.rows) < long.rows or np.linalg.matrix_rank(data.problem.x[0]) > len(
-            data.x
-        ):
+        self.regression = regression
+        self.arm = arm
+        self.seed = settle_seed(seed)
+        self.reference = self.panel.design.arms.value_of(design.reference)
+        model = regression.model
+        self.mmrm = model if isinstance(model, MMRM) else MMRM(self.panel.id, self.panel.time)
+        self.sample = Sample.of(
+            long, replace(regression, model=self.mmrm), keep_missing_outcome=True
+        )
+        data = Standardised(self.sample)
+        needs_more_terms = np.linalg.matrix_rank(data.problem.x[0]) > len(data.x)
+        if len(self.sample.rows) < long.rows or needs_more_terms:
             raise DataError(
                 "Some arm, visit or level has no observed outcome, so its mean cannot be imputed."
             )
@@ -162,8 +154,7 @@ class ReferenceImputer:
         """The rule with no randomness. Its estimates are what imputing tends to; not its errors."""
         values = self._completed(method, *self.estimated, 0 * self.noise[:1])[0]
         table = self.panel.table.with_values({self.regression.formula.outcomes[0]: values})
-        fit = fit_sample(Sample.of(table, self.regression), self.model)
-        return with_differences(fit, self.arm, table[self.arm].word(self.reference))
+        return fit_sample(Sample.of(table, self.regression)).with_arms()
 
     def impute(self, method: str) -> Imputations:
         long, formula, m = self.panel.table, self.regression.formula, len(self.beta)
@@ -180,7 +171,8 @@ class ReferenceImputer:
                 (step,),
                 tuple(dict.fromkeys([*formula.columns, self.panel.time])),
                 formula=str(formula),
-                respected=tuple(map(term_label, formula.nonlinear)),
+                time=self.panel.time,
+                terms=tuple(map(labels_of, formula.nonlinear)),
                 subject=self.panel.id,
             ),
             traces={},
@@ -191,10 +183,10 @@ class ReferenceImputer:
 
     def fit(self, method: str) -> ReferenceFit:
         imputed = self.impute(method)
-        fit = fit_regression(imputed, self.regression, self.model)
+        fit = fit_regression(imputed, self.regression)
         fit = replace(fit, notices=distinct(self.panel.notices, fit.notices))
         reference = self.panel.table[self.arm].word(self.reference)
-        referenced = ReferenceFit.of(
+        referenced = ReferenceFit.from_fit(
             fit,
             method=method,
             reference=reference,
@@ -202,7 +194,7 @@ class ReferenceImputer:
             imputations=imputed,
             imputer=self,
         )
-        return with_differences(referenced, self.arm, reference)
+        return referenced.with_arms()
 
 
 def _design_under(sample: Sample, arm: str, value: float) -> Array:

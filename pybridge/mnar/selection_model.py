@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
@@ -15,12 +15,12 @@ from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.grids import as_grid, log_odds_ratios, refined
 from pybridge.mnar.tipping import Scale, Tipping, nearest_root
-from pybridge.models.arms import with_contrasts
+from pybridge.models.estimates import stacked_tables
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.descent import minimise
-from pybridge.numerics.families import BINOMIAL, GAUSSIAN
+from pybridge.numerics.families import BINOMIAL, GAUSSIAN, POISSON
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Problem, estimate, orthonormal
 from pybridge.numerics.selection import Selection
@@ -50,7 +50,7 @@ class SelectionModel(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows = with_contrasts(*self.fits)
+        rows = stacked_tables(self.fits)
         return pd.DataFrame({"gamma": np.repeat(self.grid, len(self.fit.terms))}).join(rows)
 
     def along(self, term: str) -> pd.DataFrame:
@@ -143,7 +143,7 @@ def selection_model(
     sample = index.sample
     y = sample.problem(range(1)).y[0]
     _require_suitable(index, y[~np.isnan(y)])
-    binary = index.family == "binomial"
+    binary = sample.regression.family is BINOMIAL
     per = 1.0 if binary else float(np.nanstd(y, ddof=1))
     asked = log_odds_ratios() / per if gamma is None else as_grid(gamma, "gamma")
     grid, draws = refined(asked), range(sample.source.m)
@@ -156,7 +156,7 @@ def selection_model(
     if not reached[np.isin(grid, asked)].any():
         raise ModelError("The selection model did not converge. Try gammas nearer to zero.")
     fits = [
-        Fit.of(under_mar, estimates=e, covariances=c, figures={}) if g else under_mar
+        replace(under_mar, estimates=e, covariances=c, figures={}) if g else under_mar
         for g, e, c in zip(grid[reached], estimates[reached], covariances[reached], strict=True)
     ]
     lost = listed((f"{g:.3g}" for g in grid[~reached]), quote="")
@@ -176,7 +176,12 @@ def selection_model(
         notices=distinct(
             index.notices,
             under_mar.notices,
-            [Notice("gamma_not_converged", f"The likelihood did not converge at gamma {lost}, which is left out.")]
+            [
+                Notice(
+                    "gamma_not_converged",
+                    f"The likelihood did not converge at gamma {lost}, which is left out.",
+                )
+            ]
             * bool(lost),
         ),
         **index.origin,
@@ -184,9 +189,10 @@ def selection_model(
 
 
 def _require_suitable(index: Isni, seen: Array) -> None:
-    if index.family not in ("gaussian", "binomial", "poisson"):
+    family = index.sample.regression.family
+    if family not in (GAUSSIAN, BINOMIAL, POISSON):
         raise DataError("A selection model takes a gaussian, binomial or poisson outcome.")
-    if index.family != "gaussian" and (seen != np.rint(seen)).any():
+    if family is not GAUSSIAN and (seen != np.rint(seen)).any():
         raise DataError(
             "A selection model needs one outcome in each row, not a proportion or rate."
         )

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from pybridge.models.performance import calibration_curve, calibration_groups, checkable
-from pybridge.models.result import Fit
 from pybridge.numerics.cox import Cox
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array, combine, gram
@@ -19,6 +18,9 @@ from pybridge.numerics.regression import Problem, orthonormal
 from pybridge.parallel import one_blas_thread
 from pybridge.results import Result
 from pybridge.text import counted, text_table
+
+if TYPE_CHECKING:
+    from pybridge.models.fit import Fit
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,28 @@ import pandas as pd
 from pybridge.data.table import Source
 from pybridge.errors import ModelError
 from pybridge.limits import SMALLEST_GROUP
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.numerics.concordance import ranks_of
-from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.families import ExponentialFamily
 from pybridge.numerics.linalg import Array, combine
 from pybridge.numerics.performance import performance, tenths
 from pybridge.numerics.regression import Problem
 
+if TYPE_CHECKING:
+    from pybridge.models.fit import Fit
+
 
 def checkable(fit: Fit) -> Sample:
-    if fit.sample is None or fit.family not in FAMILIES or fit.model:
+    if fit.model or not isinstance(fit.regression.family, ExponentialFamily):
         raise ModelError("Fit checks and validation take a GLM or Cox model of independent rows.")
     return fit.sample
 
 
-def carried_to(fit: Fit, source: Source) -> Sample:
-    """Other rows, coded as the fit's own were."""
-    sample = checkable(fit)
-    return replace(Sample.of(source, sample.regression), matrix=sample.matrix)
+def carried_to(fit: Fit, source: Source, weights: Array | None = None) -> Sample:
+    """Other rows, coded as the fit's own were. Estimated `weights` belong to their own rows."""
+    own = checkable(fit)
+    sample = Sample.of(source, own.regression, within=None if weights is None else weights > 0)
+    return replace(sample, matrix=own.matrix, estimated_weights=weights)
 
 
 def linear_predictor(fit: Fit, problem: Problem) -> Array:

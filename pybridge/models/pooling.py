@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pybridge.errors import DataError, ModelError, Notice
-from pybridge.models.result import Fit
+from pybridge.formula.parameters import INTERCEPT, Parameter, Role
+from pybridge.models.estimates import Estimates
 from pybridge.numerics.linalg import Array
 from pybridge.text import listed
+
+_INTERCEPTS = (INTERCEPT, "Intercept", "const")
 
 
 class _One(NamedTuple):
@@ -28,7 +31,7 @@ def pool(
     *,
     terms: Sequence[str] | None = None,
     df: float | None = None,
-) -> Fit:
+) -> Estimates:
     """Pool one result per imputation, as mice::pool.
 
     Each is a statsmodels result, a Fit, or a pair (estimates, covariance); or give all the
@@ -73,9 +76,9 @@ def pool(
         f"Some results have no variance for {listed(sorted(lacking))}, so there is no pooled one."
     )
     orders = [[part.terms.index(term) for term in first.terms] for part in parts]
-    return Fit(
+    return Estimates(
         title="Pooled estimates",
-        terms=tuple(first.terms if terms is None else terms),
+        parameters=tuple(map(_parameter, first.terms if terms is None else terms)),
         estimates=np.array(
             [part.estimate[order] for part, order in zip(parts, orders, strict=True)]
         ),
@@ -92,20 +95,15 @@ def pool(
     )
 
 
+def _parameter(name: str) -> Parameter:
+    """Other programs tell their intercept by its name alone."""
+    return Parameter(name, Role.INTERCEPT if name in _INTERCEPTS else Role.SLOPE)
+
+
 def _unpack(result: Any, number: int) -> _One:
-    if isinstance(result, Fit) and not result.pooled:
-        df = (
-            result.n - np.isfinite(result.estimates).sum()
-            if result.n and np.isinf(result.complete_df).all()
-            else np.min(result.complete_df)
-        )
-        if result.model or type(result) is not Fit:
-            df = np.min(result.complete_df)
-        elif result.family == "cox":
-            df = result.figures["events"] - np.isfinite(result.estimates).sum()
-        return _One(
-            list(result.terms), result.estimates[0], result.covariances[0], float(df), result.n
-        )
+    if isinstance(result, Estimates) and not result.pooled:
+        terms, df = list(result.terms), result.residual_df
+        return _One(terms, result.estimates[0], result.covariances[0], df, result.n)
     if hasattr(result, "params") and hasattr(result, "cov_params"):
         one = _from_statsmodels(result, number)
     elif isinstance(result, tuple | list) and len(result) == 2:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 from pybridge.errors import DataError, require_known
 from pybridge.numerics.gee import CORRELATIONS
@@ -36,6 +37,10 @@ class GEE:
                 f"The {self.correlation} correlation needs the column of visits: give time."
             )
 
+    @property
+    def structure(self) -> str:
+        return self.correlation
+
 
 @dataclass(frozen=True)
 class Mixed:
@@ -49,6 +54,7 @@ class Mixed:
     _: KW_ONLY
     random: str = "~ 1"
     reml: bool = True
+    structure: ClassVar[str] = "random effects"
 
 
 @dataclass(frozen=True)
@@ -69,12 +75,9 @@ class MMRM:
         object.__setattr__(self, "covariance", _spelt(self.covariance))
         require_known(self.covariance, MARGINAL, "covariance")
 
+    @property
+    def structure(self) -> str:
+        return self.covariance
+
 
 Repeated = GEE | Mixed | MMRM
-
-
-def require_visits(model: object, what: str) -> tuple[str, str]:
-    """The columns of subjects and of visits."""
-    if not isinstance(model, Repeated) or model.time is None:
-        raise DataError(f"{what} needs a repeated-measures model with its id and time.")
-    return model.id, model.time

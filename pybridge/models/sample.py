@@ -9,6 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from pybridge.data.table import Source, Table, empty_rows_notice
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, ModelError, Notice
 from pybridge.formula.expression import Expression, Lookup
 from pybridge.formula.matrix import ModelMatrix
@@ -16,7 +17,7 @@ from pybridge.formula.values import Terms
 from pybridge.imputation.imputations import Imputations
 from pybridge.limits import require_columns, require_room
 from pybridge.models.regression import Regression
-from pybridge.numerics.families import FAMILIES, GAUSSIAN
+from pybridge.numerics.families import COX, GAUSSIAN, ExponentialFamily
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Problem
 from pybridge.parallel import batches
@@ -29,6 +30,7 @@ _BATCH_CELLS = 120_000
 class Sample:
     source: Source
     regression: Regression
+    design: StudyDesign
     matrix: ModelMatrix
     rows: Array
     """Positions of the rows used."""
@@ -39,6 +41,8 @@ class Sample:
     notices: tuple[Notice, ...]
     uninformed: tuple[Expression, ...] = ()
     """The factors with a level at which no outcome is observed. Its rows are left out."""
+    estimated_weights: Array | None = None
+    """For each row of the table, the inverse of its chance of being observed."""
 
     @staticmethod
     def of(
@@ -62,7 +66,7 @@ class Sample:
             return source.stack(name, range(1))
 
         # Imputing a survival outcome adds noise and no information.
-        observed_outcome = keep_missing_outcome or regression.family == "cox"
+        observed_outcome = keep_missing_outcome or regression.family is COX
         inputs = [*formula.variables, *formula.offsets, *filter(None, [regression.weights])]
         if not ragged:
             for expression in inputs if observed_outcome else [*inputs, *formula.response]:
@@ -94,15 +98,16 @@ class Sample:
                 notices.append(_uninformed(variable, informed))
         for variable in formula.expressions:
             notices += _false_for_missing(variable, first, used)
-        design = ModelMatrix(formula, references)
+        matrix = ModelMatrix(formula, references)
         rows = np.flatnonzero(used)
-        require_columns(len(design.names), len(rows))
-        job = f"Fitting {len(design.names):,} terms to {len(rows):,} rows"
-        require_room(job, 32 * len(design.names) * len(rows), "Fit fewer terms.")
+        require_columns(len(matrix.names), len(rows))
+        job = f"Fitting {len(matrix.names):,} terms to {len(rows):,} rows"
+        require_room(job, 32 * len(matrix.names) * len(rows), "Fit fewer terms.")
         return Sample(
             source,
             regression,
-            design,
+            regression.design.on(table),
+            matrix,
             rows,
             observed_outcome,
             ragged,
@@ -119,6 +124,10 @@ class Sample:
         assert isinstance(self.source, Imputations)
         return self.source
 
+    @property
+    def pooled(self) -> bool:
+        return isinstance(self.source, Imputations)
+
     def lookup(self, draws: range) -> Lookup:
         as_observed = self.regression.formula.outcomes if self.observed_outcome else ()
 
@@ -127,6 +136,12 @@ class Sample:
             return stack if len(self.rows) == self.table.rows else stack.take(self.rows, axis=1)
 
         return cache(values)
+
+    def weights(self, lookup: Lookup) -> Array:
+        if self.estimated_weights is not None:
+            return self.estimated_weights[None, self.rows]
+        given = self.regression.weights
+        return given.values(lookup) if given else np.ones((1, len(self.rows)))
 
     def batches(self) -> list[range]:
         cells = len(self.rows) * max(4, len(self.matrix.names))
@@ -138,20 +153,16 @@ class Sample:
         regression, lookup = self.regression, self.lookup(draws)
         x = self.matrix.build(lookup, len(draws), len(self.rows))
         y, trials, time = regression.response(lookup)
-        weights = (
-            regression.weights.values(lookup)
-            if regression.weights
-            else np.ones((1, len(self.rows)))
-        )
+        weights = self.weights(lookup)
         if regression.weight_kind == "sampling":  # Their scale means nothing.
             weights = weights / np.nanmean(weights)
-        offsets = [offset.values(lookup) for offset in regression.formula.offsets]
+        family = regression.family
         return Problem(
             x,
             y,
-            FAMILIES.get(regression.family, GAUSSIAN),
+            family if isinstance(family, ExponentialFamily) else GAUSSIAN,  # Others use the arrays.
             weights if trials is None else weights * trials,
-            sum(offsets[1:], offsets[0]) if offsets else None,
+            regression.formula.offset(lookup),
             time,
         )
 
@@ -230,7 +241,14 @@ def _false_for_missing(expression: Expression, lookup: Lookup, used: Array) -> l
         f"As in R, %in% is FALSE for a missing value, so {expression.label} keeps "
         f"{counted(count, 'incomplete row')}."
     )
-    return [Notice("in_is_false_for_missing", fact, "To leave such rows out, compare with == and |.", expression.columns)]
+    return [
+        Notice(
+            "in_is_false_for_missing",
+            fact,
+            "To leave such rows out, compare with == and |.",
+            expression.columns,
+        )
+    ]
 
 
 def _defined(expression: Expression, lookup: Lookup, among: Array) -> Array:
@@ -258,3 +276,26 @@ def _uninformed(variable: Expression, informed: Array) -> Notice:
         "is not estimable and such rows are left out."
     )
     return Notice("level_without_outcome", fact, "", variable.columns)
+
+
+def left_out(sample: Sample, columns: list[str]) -> list[Notice]:
+    table, source = sample.table, sample.source
+    unused = np.ones(table.rows, bool)
+    unused[sample.rows] = False
+    lacking = {name: np.isnan(source.stack(name, range(1))[0]) & unused for name in columns}
+    incomplete = tuple(name for name, rows in lacking.items() if rows.any())
+    if not incomplete:
+        return []
+    count = np.logical_or.reduce(list(lacking.values())).sum()
+    fact = (
+        f"{count:,} of {table.rows:,} rows were left out for missing values in "
+        f"{listed(incomplete)}."
+    )
+    return [
+        Notice(
+            "rows_left_out",
+            fact,
+            "" if isinstance(source, Imputations) else "Impute to use them.",
+            incomplete,
+        )
+    ]

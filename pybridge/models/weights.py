@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.data.table import Table
 from pybridge.formula.expression import Expression
-from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.families import PROPORTIONS, RATES, Family
 from pybridge.numerics.linalg import Array
 
 KINDS = {
@@ -17,12 +17,12 @@ KINDS = {
 _LARGE = 100  # people to a row, on average: only a table of counts has so many
 
 
-def kind_of_weights(weights: Expression, table: Table, y: Array, family: str) -> str:
+def kind_of_weights(weights: Expression, table: Table, y: Array, family: Family) -> str:
     """Weights that cannot be counts of people are sampling weights."""
     values = weights.values(table.observed)[0]
     known = ~np.isnan(values + y)
     values, y = values[known], y[known]
-    if family in ("binomial", "poisson", "quasipoisson") and not _whole(y):
+    if family.outcomes in (PROPORTIONS, RATES) and not _whole(y):
         # A proportion's trials, or a rate's time at risk.
         counts = _whole(values) or _whole(values * y)
     else:
@@ -30,9 +30,9 @@ def kind_of_weights(weights: Expression, table: Table, y: Array, family: str) ->
     return prior_kind(family) if counts else "sampling"
 
 
-def prior_kind(family: str) -> str:
+def prior_kind(family: Family) -> str:
     """How R's prior weights act: as frequencies, unless there is a dispersion to estimate."""
-    return "precision" if family in FAMILIES and FAMILIES[family].free_dispersion else "frequency"
+    return "precision" if family.free_dispersion else "frequency"
 
 
 def _whole(values: Array) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.numerics.families import logistic
-from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
+from pybridge.numerics.linalg import Array, apply, combine, cross, gram
 from pybridge.numerics.newton import Point, Sets
 
 
@@ -31,14 +31,10 @@ class Multinomial:
             lambda sets: self._information(self.x[sets], probability[sets, 1:]),
         )
 
-    def score_squares(self, theta: Array) -> Array:
-        """(B, k, k): the sum of the outer products of the rows' scores."""
+    def scores(self, theta: Array) -> Array:
+        """(B, k, n): each row's part in the score."""
         residuals = self._residuals(self.evaluate(theta, self.x)[0])
-        total = np.zeros((*theta.shape, theta.shape[1]))
-        for block in row_blocks(self.x.shape[-1], theta.shape[1]):
-            scores = residuals[:, :, None, block] * self.x[:, None, :, block]
-            total += gram(scores.reshape(*theta.shape, -1))
-        return total
+        return (residuals[:, :, None] * self.x[:, None]).reshape(*theta.shape, -1)
 
     def _residuals(self, probability: Array) -> Array:
         return (self.counts - self.weights[:, None] * probability)[:, 1:]
@@ -100,13 +96,13 @@ class Ordinal:
 
         return Point(value, np.concatenate([by_alpha, by_beta], axis=1), information)
 
-    def score_squares(self, theta: Array) -> Array:
-        """(B, k, k): the sum of the outer products of the rows' scores."""
+    def scores(self, theta: Array) -> Array:
+        """(B, k, n): each row's part in the score."""
         (above, _), (below, _), gap = self._factors(theta)
         sides = self.upper * (1 - above)[:, None] - self.lower * (1 - below)[:, None]
         push = self.upper[:, 1:] / np.expm1(gap)[..., None]
         by_beta = -self.x * sides.sum(axis=1, keepdims=True)
-        return gram(np.concatenate([sides + self.gaps.T @ push, by_beta], axis=1))
+        return np.concatenate([sides + self.gaps.T @ push, by_beta], axis=1)
 
     def _factors(self, theta: Array) -> tuple[tuple[Array, Array], tuple[Array, Array], Array]:
         """F(a) and F(-b), each with its logarithm, and the gaps between the thresholds."""

@@ -1,39 +1,177 @@
-"""Exponential families with their canonical links, as R's glm defines them."""
+"""What a family is, and the exponential families with their canonical links, as in R's glm."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import xlogy
 
-from pybridge.errors import require_known
 from pybridge.numerics.linalg import Array
 
 
-@dataclass(frozen=True)
+class Outcomes(NamedTuple):
+    """The values that a family can model."""
+
+    words: str
+    low: float = -np.inf
+    high: float = np.inf
+    whole: bool = False
+
+    def hold(self, y: Array) -> bool:
+        """Missing values aside."""
+        if (y < self.low).any() or (y > self.high).any():
+            return False
+        return not (self.whole and (y % 1 > 0).any())
+
+
+NUMBERS = Outcomes("numbers")
+POSITIVE = Outcomes("positive values", low=float(np.nextafter(0, 1)))
+PROPORTIONS = Outcomes("two values, or proportions", low=0, high=1)
+RATES = Outcomes("counts", low=0)
+COUNTS = Outcomes("counts", low=0, whole=True)
+CATEGORIES = Outcomes("levels")
+
+_INSTANCES: dict[type, Any] = {}
+
+
 class Family:
+    """Each subclass has one instance, even after pickling, so families compare with `is`."""
+
     name: str
-    link: Callable[[Array], Array]
-    evaluate: Callable[[Array, Array], tuple[Array, Array]]
-    """From y and η: the mean, and the log-likelihood at dispersion 1 up to a constant."""
-    saturated: Callable[[Array], Array]
-    """That log-likelihood where the mean is y."""
-    variance: Callable[[Array], Array]
-    k: float = 1.0
-    """dμ/dη = variance / k."""
-    free_dispersion: bool = True
-    discrete: bool = False
+    title: str
     ratio: str | None = None
     """What exp(coefficient) is called, where it has a meaning."""
+    outcomes = NUMBERS
+    free_dispersion = False
+    takes_firth = False
+    in_r: tuple[str, str]
+    """The package and the function that check it."""
+
+    def __new__(cls) -> Self:
+        return _INSTANCES.setdefault(cls, super().__new__(cls))
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def of_counts(self) -> bool:
+        return self.outcomes in (RATES, COUNTS)
+
+
+class ExponentialFamily(Family, ABC):
+    k = 1.0
+    """dμ/dη = variance / k."""
+    discrete = False
+    in_r = ("stats", "glm")
+
+    @property
+    def name_in_r(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def link(self, mean: Array) -> Array: ...
+
+    @abstractmethod
+    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """The mean, and the log-likelihood at dispersion 1 up to a constant."""
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array: ...
+
+    def saturated(self, y: Array) -> Array:
+        """That log-likelihood where the mean is y."""
+        return np.zeros_like(y)
 
     def mean(self, eta: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.evaluate(np.zeros(1), eta)[0]
 
-    def __reduce__(self) -> tuple[Callable[[str], Family], tuple[str]]:
-        return family_named, (self.name,)
+
+class Gaussian(ExponentialFamily):
+    name = "gaussian"
+    title = "Linear regression"
+    free_dispersion = True
+
+    def link(self, mean: Array) -> Array:
+        return mean
+
+    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        return eta, -0.5 * (y - eta) ** 2
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+
+class Binomial(ExponentialFamily):
+    name = "binomial"
+    title = "Logistic regression"
+    ratio = "odds ratio"
+    outcomes = PROPORTIONS
+    discrete = takes_firth = True
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean / (1 - mean))
+
+    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mean, log_mean = logistic(eta)
+        return mean, log_mean + (y - 1) * eta
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def saturated(self, y: Array) -> Array:
+        has_proportions = (y * (1 - y)).any()
+        return xlogy(y, y) + xlogy(1 - y, 1 - y) if has_proportions else np.zeros_like(y)
+
+
+class Poisson(ExponentialFamily):
+    name = "poisson"
+    title = "Poisson regression"
+    ratio = "rate ratio"
+    outcomes = RATES
+    discrete = takes_firth = True
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mean = np.exp(eta)
+        return mean, y * eta - mean
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def saturated(self, y: Array) -> Array:
+        return xlogy(y, y) - y
+
+
+class QuasiPoisson(Poisson):
+    name = "quasipoisson"
+    title = "Quasi-Poisson regression"
+    free_dispersion = True
+    takes_firth = False
+
+
+class ProportionalHazards(Poisson):
+    """The partial likelihood is a Poisson one with the baseline hazard profiled out."""
+
+    name = "cox"
+    title = "Cox regression"
+    ratio = "hazard ratio"
+    outcomes = NUMBERS
+    in_r = ("survival", "coxph")
+
+    def saturated(self, y: Array) -> Array:
+        return np.zeros_like(y)
+
+
+GAUSSIAN = Gaussian()
+BINOMIAL = Binomial()
+POISSON = Poisson()
+QUASIPOISSON = QuasiPoisson()
+COX = ProportionalHazards()
 
 
 def logistic(eta: Array) -> tuple[Array, Array]:
@@ -44,80 +182,3 @@ def logistic(eta: Array) -> tuple[Array, Array]:
     log = eta - bounded
     log -= np.log(inverse, out=bounded)
     return np.reciprocal(inverse, out=inverse), log
-
-
-def _binomial(y: Array, eta: Array) -> tuple[Array, Array]:
-    mean, log_mean = logistic(eta)
-    return mean, log_mean + (y - 1) * eta
-
-
-def _poisson(y: Array, eta: Array) -> tuple[Array, Array]:
-    mean = np.exp(eta)
-    return mean, y * eta - mean
-
-
-GAUSSIAN = Family(
-    "gaussian",
-    link=lambda mu: mu,
-    evaluate=lambda y, eta: (eta, -0.5 * (y - eta) ** 2),
-    saturated=np.zeros_like,
-    variance=np.ones_like,
-)
-BINOMIAL = Family(
-    "binomial",
-    link=lambda mu: np.log(mu / (1 - mu)),
-    evaluate=_binomial,
-    saturated=lambda y: xlogy(y, y) + xlogy(1 - y, 1 - y) if (y * (1 - y)).any() else 0 * y,
-    variance=lambda mu: mu * (1 - mu),
-    free_dispersion=False,
-    discrete=True,
-    ratio="odds ratio",
-)
-POISSON = Family(
-    "poisson",
-    link=np.log,
-    evaluate=_poisson,
-    saturated=lambda y: xlogy(y, y) - y,
-    variance=lambda mu: mu,
-    free_dispersion=False,
-    discrete=True,
-    ratio="rate ratio",
-)
-QUASIPOISSON = replace(POISSON, name="quasipoisson", free_dispersion=True)
-GAMMA = Family(
-    "gamma",
-    link=lambda mu: 1 / mu,
-    evaluate=lambda y, eta: (1 / eta, np.log(eta) - y * eta),
-    saturated=lambda y: -1 - np.log(y),
-    variance=lambda mu: mu**2,
-    k=-1.0,
-)
-INVERSE_GAUSSIAN = Family(
-    "inverse_gaussian",
-    link=lambda mu: 1 / mu**2,
-    evaluate=lambda y, eta: (1 / np.sqrt(eta), np.sqrt(eta) - y * eta / 2),
-    saturated=lambda y: 0.5 / y,
-    variance=lambda mu: mu**3,
-    k=-2.0,
-)
-# The partial likelihood is a Poisson one with the baseline hazard profiled out.
-COX = replace(POISSON, name="cox", saturated=np.zeros_like, ratio="hazard ratio")
-
-FAMILIES = {
-    family.name: family
-    for family in (GAUSSIAN, BINOMIAL, POISSON, QUASIPOISSON, GAMMA, INVERSE_GAUSSIAN, COX)
-}
-
-
-EXTENDED = ("negative_binomial", "ordinal", "multinomial")  # more than a GLM's coefficients
-
-
-def family_name(family: object) -> str:
-    """R's spellings, such as Gamma and inverse.gaussian, are ours too."""
-    return str(family).lower().replace(".", "_")
-
-
-def family_named(name: str) -> Family:
-    key = family_name(name)
-    require_known(key, FAMILIES, "family")
-    return FAMILIES[key]

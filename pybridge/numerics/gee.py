@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.errors import ModelError
-from pybridge.numerics.families import Family
+from pybridge.numerics.families import ExponentialFamily
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import group_patterns
+from pybridge.numerics.sandwich import Sandwich
 
 CORRELATIONS = ("independence", "exchangeable", "ar1", "unstructured")
 Working = Callable[[Array, Array, Array], tuple[Array, Array]]
 """Given standardised residuals (n,), weights (n,) and columns (k, n): R⁻¹ columns, and α."""
 
 
-class Solution(NamedTuple):
+class GeeSolution(NamedTuple):
     estimate: Array
     covariance: Array
     correlation: Array
@@ -28,17 +29,18 @@ def solve_gee(
     x: Array,
     y: Array,
     offset: Array,
-    family: Family,
-    subject: Array,
+    family: ExponentialFamily,
+    sandwich: Sandwich,
     working: Working,
     start: Array,
     weights: Array,
-) -> Solution:
-    """x is (terms, rows). The covariance is the sandwich, times G/(G - 1) for G subjects.
+) -> GeeSolution:
+    """x is (terms, rows).
 
     As in geepack, weights of mean 1 enter as √W R⁻¹ √W, and in α a pair has their product.
     """
-    beta, subjects, root_weights = start, subject.max() + 1, np.sqrt(weights)
+    beta = start
+    root_weights = np.sqrt(weights)
     with np.errstate(all="ignore"):
         for _ in range(200):
             mean = family.mean(beta @ x + offset)
@@ -50,9 +52,8 @@ def solve_gee(
             bread = np.linalg.inv(weighted @ slopes.T)
             step = bread @ (weighted @ residual)
             if step @ (weighted @ residual) < 1e-16 * scale * len(y) ** 0.5:
-                scores = np.array([np.bincount(subject, row * residual) for row in weighted])
-                covariance = bread @ scores @ scores.T @ bread * subjects / (subjects - 1)
-                return Solution(beta + step, covariance, alpha, scale)
+                covariance = sandwich.covariance(bread, (weighted * residual)[None])[0]
+                return GeeSolution(beta + step, covariance, alpha, scale)
             if not np.isfinite(beta := beta + step).all():
                 break
     raise ModelError("The GEE did not converge. Try a simpler working correlation.")

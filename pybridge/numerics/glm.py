@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from pybridge.numerics.families import GAUSSIAN, Family
+from pybridge.numerics.families import GAUSSIAN, ExponentialFamily
 from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point, Sets
 
@@ -17,7 +17,7 @@ class GLM:
 
     x: Array
     y: Array
-    family: Family
+    family: ExponentialFamily
     weights: Array
     offset: Array | None = None
 

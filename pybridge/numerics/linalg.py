@@ -116,6 +116,14 @@ def independent(r: Array, tolerance: float = ALIAS_TOLERANCE) -> tuple[Array, Ar
     return kept, r
 
 
+def spanning(covariance: Array) -> Array:
+    """The variables with this covariance that the earlier ones do not determine."""
+    spread = np.sqrt(np.diagonal(covariance).clip(1e-300))
+    sizes, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    root = np.sqrt(sizes.clip(0))[:, None] * axes.T
+    return independent(upper_factor(root), 1e-6)[0]  # A root has half the digits.
+
+
 def centre(x: Array) -> tuple[Array, Array]:
     """Terms (p, n) less their means, and the means. A constant becomes exactly zero."""
     first = x[:, :1]

@@ -28,10 +28,9 @@ class NegativeBinomial:
             value.sum()[None], score[None], lambda sets: self._information(score, *curvatures)[None]
         )
 
-    def score_squares(self, theta: Array) -> Array:
-        """(1, k, k): the sum of the outer products of the rows' scores."""
+    def scores(self, theta: Array) -> Array:
         by_eta, by_tau = self._rows(theta[0])[1]
-        return gram(np.vstack([self.x * by_eta, by_tau])[None])
+        return np.vstack([self.x * by_eta, by_tau])[None]
 
     def _rows(self, theta: Array) -> tuple[Array, Array, Array]:
         """Each row's weighted value; its slopes in η and τ = log α; minus its ηη, ητ and ττ."""

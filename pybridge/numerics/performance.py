@@ -50,7 +50,7 @@ def performance(problem: Problem, eta: Array) -> dict[str, Array]:
 def _coefficient(problem: Problem, start: Array) -> Array:
     """The last one, or NaN where it does not exist."""
     try:
-        found = estimate(problem, lead=WarmStart(coefficients=start))
+        found = estimate(problem, warm=WarmStart(coefficients=start))
     except ModelError:
         return np.full(len(problem.x), np.nan)
     return np.where(found.separating.any(axis=1), np.nan, found.coefficients[:, -1])

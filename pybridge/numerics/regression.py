@@ -10,7 +10,7 @@ import numpy as np
 
 from pybridge.errors import ModelError
 from pybridge.numerics.cox import Cox
-from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN, Family
+from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN, ExponentialFamily
 from pybridge.numerics.glm import GLM
 from pybridge.numerics.linalg import (
     Array,
@@ -19,14 +19,12 @@ from pybridge.numerics.linalg import (
     at_least,
     centre,
     combine,
-    gram,
     independent,
     transform,
     triangle,
 )
 from pybridge.numerics.newton import ALL, Likelihood, Point, maximise
-
-ROBUST = ("HC0", "HC1", "HC3")
+from pybridge.numerics.sandwich import Sandwich
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Problem:
 
     x: Array
     y: Array
-    family: Family
+    family: ExponentialFamily
     weights: Array
     offset: Array | None = None
     time: Array | None = None
@@ -62,7 +60,7 @@ def binary_problem(x: Array, happened: Array) -> Problem:
 
 
 @dataclass(frozen=True)
-class Estimates:
+class Solution:
     """One entry per data set. An aliased term has NaN for its coefficient and covariances."""
 
     coefficients: Array  # (B, p)
@@ -75,9 +73,9 @@ class Estimates:
     separating: Array  # (B, p): the terms along which the likelihood rises for ever
 
     @staticmethod
-    def join(parts: Sequence[Estimates]) -> Estimates:
-        names = [field.name for field in fields(Estimates)]
-        return Estimates(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+    def join(parts: Sequence[Solution]) -> Solution:
+        names = [field.name for field in fields(Solution)]
+        return Solution(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
 
 
 class Basis(NamedTuple):
@@ -127,17 +125,17 @@ def estimate(
     problem: Problem,
     *,
     firth: bool = False,
-    robust: str | None = None,
-    lead: WarmStart | None = None,
-) -> Estimates:
+    sandwich: Sandwich | None = None,
+    warm: WarmStart | None = None,
+) -> Solution:
     """Maximum likelihood, or with `firth` the maximum under Jeffreys' penalty (Firth, 1993).
 
     Under separation the deviance is the limiting one, and `separating` marks the terms at fault.
     """
     family, (sets, terms, rows) = problem.family, problem.x.shape
-    lead = WarmStart() if lead is None else lead
-    known, start, guess = lead.basis, lead.coefficients, lead.information
-    lead.basis = lead.coefficients = lead.information = None
+    warm = WarmStart() if warm is None else warm
+    known, start, guess = warm.basis, warm.coefficients, warm.information
+    warm.basis = warm.coefficients = warm.information = None
     basis = known.applied_to(problem.x) if known else orthonormal(problem.x, baseline=family is COX)
     level = problem.y.mean() if family is GAUSSIAN and basis.intercept else 0.0
     model, unit = _likelihood(replace(problem, x=basis.z, y=problem.y - level))
@@ -173,17 +171,18 @@ def estimate(
                 "or fit fewer terms."
             )
         alone = (problem.take(sets=slice(i, i + 1)) for i in range(sets))
-        return Estimates.join([estimate(one, firth=firth, robust=robust) for one in alone])
+        return Solution.join([estimate(one, firth=firth, sandwich=sandwich) for one in alone])
     residual_df = (problem.y.sum() if family is COX else rows) - len(basis.kept)
     pearson, covariance = np.ones(sets), inverse / unit
-    if isinstance(model, GLM) and (robust or family is not BINOMIAL):
-        pearson, covariance = _covariance(model, theta, inverse, unit, robust)
-    elif isinstance(model, Cox) and robust:
-        influence = inverse @ model.residuals(theta)[1]
-        covariance = influence @ influence.mT
-    if firth and robust:
+    if isinstance(model, GLM) and family is not BINOMIAL:
+        pearson = unit * _pearson(model, theta)
+    if sandwich:
+        covariance = _robust_covariance(model, theta, inverse, sandwich)
+    elif family.free_dispersion:
+        covariance = covariance * pearson[:, None, None]
+    if firth and sandwich:
         # Rows that are predicted perfectly have no residual, so the sandwich would collapse.
-        covariance = at_least(covariance, inverse / unit)
+        covariance = at_least(covariance, inverse / unit * sandwich.mean_weight)
     coefficients = np.full((sets, terms), np.nan)
     coefficients[:, basis.kept] = theta @ basis.to_coefficients.T
     coefficients[:, :1] += level
@@ -194,15 +193,13 @@ def estimate(
     separating = np.zeros((sets, terms), bool)
     separating[:, basis.kept] = runaway[:, None] & _dominant(step, basis)
     if not runaway.any():
-        lead.coefficients = coefficients.mean(axis=0)
+        warm.coefficients = coefficients.mean(axis=0)
         if len(basis.kept) == terms:
-            lead.basis, lead.information = basis._replace(z=theta), information.mean(axis=0)[None]
+            warm.basis, warm.information = basis._replace(z=theta), information.mean(axis=0)[None]
     deviance = 2 * (_saturated(problem) - point.value * unit)
     null = _total_squares(problem, basis.intercept) if family is GAUSSIAN else np.nan
     counts = np.full(sets, rows), np.full(sets, residual_df)
-    return Estimates(
-        coefficients, full, deviance, null + 0 * deviance, pearson, *counts, separating
-    )
+    return Solution(coefficients, full, deviance, null + 0 * deviance, pearson, *counts, separating)
 
 
 def row_scores(problem: Problem, coefficients: Array) -> Array:
@@ -271,23 +268,21 @@ def _with_jeffreys(model: GLM | Cox, unit: float) -> Likelihood:
     return penalised
 
 
-def _covariance(
-    model: GLM, theta: Array, inverse: Array, unit: float, robust: str | None
-) -> tuple[Array, Array]:
-    """Pearson's dispersion, and the model-based or sandwich covariance of θ."""
-    family, (_, terms, rows) = model.family, model.x.shape
-    mean = family.mean(model.predictor(theta))
-    square = model.weights * (model.y - mean) ** 2
+def _pearson(model: GLM, theta: Array) -> Array:
+    terms, rows = model.x.shape[1:]
+    mean = model.family.mean(model.predictor(theta))
     with np.errstate(all="ignore"):
-        pearson = unit * np.nansum(square / family.variance(mean), axis=-1) / max(1, rows - terms)
-    if robust is None:
-        return pearson, inverse / unit * (pearson[:, None, None] if family.free_dispersion else 1)
-    square = square * model.weights / family.k**2
-    if robust == "HC1":
-        square *= rows / max(1, rows - terms)
-    if robust == "HC3":
-        square /= np.maximum(1 - model.leverage(mean, inverse), 1e-8) ** 2
-    return pearson, inverse @ gram(model.x, square) @ inverse
+        squares = model.weights * (model.y - mean) ** 2 / model.family.variance(mean)
+    return np.nansum(squares, axis=-1) / max(1, rows - terms)
+
+
+def _robust_covariance(model: GLM | Cox, theta: Array, inverse: Array, sandwich: Sandwich) -> Array:
+    if isinstance(model, Cox):
+        return sandwich.covariance(inverse, model.residuals(theta)[1])
+    mean = model.family.mean(model.predictor(theta))
+    residual = model.weights * (model.y - mean) / model.family.k
+    scores = model.x * residual[:, None]
+    return sandwich.covariance(inverse, scores, lambda: model.leverage(mean, inverse))
 
 
 def _dominant(step: Array, basis: Basis) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from pybridge.numerics.families import BINOMIAL, GAUSSIAN, Family, logistic
+from pybridge.numerics.families import BINOMIAL, GAUSSIAN, ExponentialFamily, logistic
 from pybridge.numerics.linalg import Array, row_blocks
 
 _REACH = 8.5  # standard deviations of a missing outcome
@@ -32,7 +32,7 @@ class Selection:
     """
 
     def __init__(
-        self, x: Array, s: Array, y: Array, family: Family, offset: Array, weights: Array
+        self, x: Array, s: Array, y: Array, family: ExponentialFamily, offset: Array, weights: Array
     ) -> None:
         self.family, self.centre = family, float(np.nanmean(y))
         edges = np.cumsum([0, len(x), len(s), 1][: 4 if family is GAUSSIAN else 3])

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.table import Source
-from pybridge.design.panel import subjects_of
+from pybridge.design.study import StudyDesign
 from pybridge.formula.expression import is_logical
 from pybridge.formula.syntax import Call, Constant, Literal, Name, Node, written
 from pybridge.imputation.imputations import Imputations
@@ -57,7 +57,7 @@ class Data:
             if name in self.columns:
                 values = source.stack(name, range(source.m)) + bool(table[name].levels)
             else:
-                values = subjects_of(table, name) + 1.0
+                values = StudyDesign(table, name).subject + 1.0
             found[name] = np.broadcast_to(values, (source.m, table.rows)).ravel()
         return pd.DataFrame(found)
 

@@ -78,7 +78,7 @@ def _model(imputed: Imputations) -> dict[str, Any]:
     """By column: the method, the predictors, and the chains' means and variances."""
     names, plan = imputed.table.names, imputed.plan
     sweeps = max((trace.shape[2] for trace in imputed.traces.values()), default=0)
-    owner = {step.column: name for name in names for step in plan.steps_of(name)}
+    owner = {step.column: step.repeats or step.column for step in plan.steps}
     methods = dict.fromkeys(names, "")
     predictors = np.zeros((len(names), len(names)))
     moments = np.full((2, imputed.m, sweeps, len(names)), np.nan)

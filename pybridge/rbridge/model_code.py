@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pybridge.data.table import Source, Table
-from pybridge.design.panel import visits_of
+from pybridge.data.declarations import as_names
+from pybridge.data.table import Source
+from pybridge.design.study import StudyDesign
+from pybridge.families.likelihood import LikelihoodFamily
 from pybridge.formula.events import is_event
 from pybridge.formula.formula import Formula, parse_formula
 from pybridge.formula.syntax import Call, Literal, Name, Node, joined, names_in, walk
 from pybridge.formula.syntax import call as node
 from pybridge.imputation.imputations import Imputations
+from pybridge.models.fit import Fit
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, MMRM, Mixed, Repeated
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN, ExponentialFamily
 from pybridge.rbridge.code import Code, Data, block, call, columns, r
 
 IN_MMRM = {"unstructured": "us", "compound_symmetry": "cs", "ar1": "ar1"}
-_FAMILIES = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}
-_OTHERS = {
-    "negative_binomial": ("MASS", "glm.nb"),
-    "ordinal": ("MASS", "polr"),
-    "multinomial": ("nnet", "multinom"),
-}
 _LEARNT = {"ns", "bs", "poly", "scale", "cut", "mean", "median", "sd", "min", "max", "quantile"}
 _ONE, _ZERO = Literal(1.0), Literal(0.0)
 _ORDERED = "R was asked for treatment contrasts of ordered factors, not its polynomial ones."
@@ -40,7 +37,9 @@ _STATA = "geepack's covariance was multiplied by G/(G - 1), for G subjects."
 
 def family_in_r(regression: Regression) -> Code | None:
     family = regression.family
-    return None if family == "cox" else Code((_FAMILIES.get(family, family),))
+    if family is COX or not isinstance(family, ExponentialFamily):
+        return None
+    return Code((family.name_in_r,))
 
 
 def response_in_r(regression: Regression) -> Node:
@@ -52,14 +51,14 @@ def response_in_r(regression: Regression) -> Node:
         values = np.unique(last.values(regression.table.observed))
         values = values[~np.isnan(values)]
         as_it_is = regression.event == 1 and np.isin(values, (0, 1)).all()
-        if not as_it_is or (last.levels and regression.family != "binomial"):
+        if not as_it_is or (last.levels and regression.family is not BINOMIAL):
             outcome = is_event(last, regression.event)
             outcome = outcome if formula.pair else node("I", outcome)
     elif last.logical and not formula.pair:
         outcome = node("as.numeric", outcome)
     if formula.pair:
         return node(formula.pair, others[0].tree, outcome)
-    if regression.family == "gaussian" and regression.event is not None:
+    if regression.family is GAUSSIAN and regression.event is not None:
         return node("as.numeric", outcome)
     return outcome
 
@@ -100,16 +99,12 @@ def weights_in_r(regression: Regression) -> Node | None:
     return node("as.numeric", weights.tree) if weights.logical else weights.tree
 
 
-def long_in_r(table: Table, id: str, time: str | None, measured: Iterable[str] = ()) -> Code:
-    order = None
-    if time is not None and table[time].levels:
-        visits = visits_of(table, id, time)[2]
-        order = None if visits == table[time].levels else visits
+def long_in_r(design: StudyDesign, measured: Iterable[str] = ()) -> Code:
+    levels = design.table[design.time].levels if design.time else ()
+    order = design.visits if levels and design.visits != levels else None
+    names = map(Name, filter(None, [design.id, design.time]))
     outcome = next(map(Name, measured), None)
-    visit = [Name(time)] if time else []
-    return r(
-        "long <- @long", long=call("long_data", Name(id), *visit, order=order, outcome=outcome)
-    )
+    return r("long <- @long", long=call("long_data", *names, order=order, outcome=outcome))
 
 
 @dataclass(frozen=True)
@@ -117,16 +112,24 @@ class Model:
     """R's side of one regression. Its code defines `formula`, `analyse` and maybe `long`."""
 
     regression: Regression
-    model: Repeated | None = None
-    robust: str | None = None
-    firth: bool = False
     also: tuple[str, ...] = ()
     """Further columns that the checks need."""
 
     @staticmethod
     def of(fit: Fit, *also: str) -> Model:
-        assert fit.sample is not None
-        return Model(fit.sample.regression, fit.model, fit.robust, fit.firth, also)
+        return Model(replace(fit.regression, firth=fit.firth), also)
+
+    @property
+    def model(self) -> Repeated | None:
+        return self.regression.model
+
+    @property
+    def robust(self) -> str | None:
+        return self.regression.robust
+
+    @property
+    def firth(self) -> bool:
+        return self.regression.firth
 
     @property
     def random(self) -> Formula:
@@ -135,11 +138,12 @@ class Model:
 
     def data(self, source: Source | None = None) -> Data:
         """By default the data as the user gave them."""
-        model, source = self.model, source or self.regression.table
-        time = [model.time] if model and model.time else []
+        design = self.regression.design
+        source = source or design.table
+        time = as_names(design.time)
         names = [*self.regression.columns, *self.random.predictors, *time, *self.also]
         present = (name for name in dict.fromkeys(names) if name in source.table.names)
-        return Data(source, tuple(present), model.id if model else None)
+        return Data(source, tuple(present), design.id)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -150,10 +154,10 @@ class Model:
         if isinstance(self.model, MMRM):
             return "mmrm", "mmrm"
         if isinstance(self.model, Mixed):
-            return "lme4", "glmer" if family == "binomial" else "lmer"
+            return "lme4", "glmer" if family is BINOMIAL else "lmer"
         if self.firth:
             return "logistf", "Firth's penalty"
-        return _OTHERS.get(family, ("survival", "coxph") if family == "cox" else ("stats", "glm"))
+        return family.in_r
 
     @property
     def kind(self) -> str:
@@ -168,7 +172,7 @@ class Model:
     def why_not(self) -> str:
         if isinstance(self.model, MMRM) and self.model.covariance not in IN_MMRM:
             return "mmrm lacks this covariance structure."
-        plain = self.regression.family == "binomial" and not self.regression.formula.pair
+        plain = self.regression.family is BINOMIAL and not self.regression.formula.pair
         if self.firth and (self.robust or not plain):
             return "Under Firth's penalty, logistf fits plain logistic models only."
         return ""
@@ -186,14 +190,12 @@ class Model:
         return tuple(text for text, holds in applies.items() if holds)
 
     def formula(self, learnt_from: Code | Data | None = None) -> Code:
-        formula, model = self.regression.formula, self.model
+        formula, design = self.regression.formula, self.regression.design
         written = two_sided(response_in_r(self.regression), formula, learnt_from or self.data())
         return block(
             r("library(survival)") if formula.pair == "Surv" else None,
             r("formula <- @written", written=written),
-            long_in_r(self.regression.table, model.id, model.time, formula.measured)
-            if model
-            else None,
+            long_in_r(design, formula.measured) if design.id else None,
         )
 
     def function(self, name: str = "analyse") -> Code:
@@ -208,7 +210,7 @@ class Model:
         model, data = r("model"), r("data")
         if self.firth:
             return _indented(call("fit_firth", model, data, weights=weights))
-        if regression.family in _OTHERS:
+        if isinstance(regression.family, LikelihoodFamily):
             asked = None if self._left_to_r else bool(self.robust)
             fit = call(f"fit_{regression.family}", model, data, weights=weights, robust=asked)
             return _indented(fit)
@@ -216,7 +218,7 @@ class Model:
             return self._repeated(self.model)
         if weights:
             data = r("subset(data, @weights > 0)", weights=weights)
-        if regression.family == "cox":
+        if regression.family is COX:
             # coxph is robust by default if a weight is not whole.
             asked = None if self._left_to_r else bool(self.robust)
             rows = call("usable_rows", model, data)
@@ -234,7 +236,7 @@ class Model:
     def _left_to_r(self) -> bool:
         """Whether R can tell from the weights themselves what errors they call for."""
         regression = self.regression
-        if regression.kind_is_stated or self.robust != regression.robust:
+        if regression.kind_is_stated or bool(self.robust) != (regression.weight_kind == "sampling"):
             return False
         if not (self.robust and regression.weights):
             return True
@@ -269,7 +271,7 @@ class Model:
             return self._mmrm(model)
         random = r("(@terms | @subject)", terms=right_side(self.random), subject=subject)
         both = call("plus", r("model"), random)
-        if self.regression.family == "binomial":
+        if self.regression.family is BINOMIAL:
             control = r(
                 'lme4::glmerControl("bobyqa", tolPwrss = 1e-12, calc.derivs = TRUE, '
                 "optCtrl = list(rhoend = 1e-9))"

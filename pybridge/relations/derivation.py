@@ -10,7 +10,7 @@ import numpy as np
 from pybridge.data.columns import Column
 from pybridge.data.table import Encoded, Table
 from pybridge.errors import Notice
-from pybridge.formula.expression import Lookup
+from pybridge.formula.expression import Expression, Lookup
 from pybridge.numerics.linalg import Array
 from pybridge.relations.linear import Relation, find_relations
 from pybridge.text import listed
@@ -24,6 +24,8 @@ class Derivation:
     parts: tuple[Column, ...]
     compute: Callable[[Lookup], Array]
     description: str
+    definition: Expression | None = None
+    """The user's, for a column that was not found to follow from others."""
 
     def swap(
         self,

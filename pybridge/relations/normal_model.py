@@ -70,7 +70,9 @@ def fit_normal(
             "Left out as following from other columns: "
             f"{listed(labels[k] for k in kept.aliased if k in labels)}."
         )
-        notices.append(Notice("redundant_indicators", fact, "", tuple(name for name, _ in kept.aliased)))
+        notices.append(
+            Notice("redundant_indicators", fact, "", tuple(name for name, _ in kept.aliased))
+        )
     x = encoded.matrix if free.all() and rows.all() else encoded.matrix[np.ix_(free, rows)]
     z, centre, scale = standardise(x)
     data = Incomplete(z)
@@ -87,7 +89,11 @@ def fit_normal(
         fact = (
             f"Never observed together, so their covariance is unknown: {listed(pairs, quote='')}."
         )
-        notices.append(Notice("never_observed_together", fact, "", tuple(encoded.names(terms[apart.any(axis=0)]))))
+        notices.append(
+            Notice(
+                "never_observed_together", fact, "", tuple(encoded.names(terms[apart.any(axis=0)]))
+            )
+        )
     notices += [*kept.notices, *empty_rows_notice(int((~rows).sum())), *unseen_levels(table, names)]
     shown = [label for label, keep in zip(labels.values(), free, strict=True) if keep]
     return NormalModel(

@@ -11,7 +11,6 @@ import numpy as np
 
 from pybridge.data.columns import Column
 from pybridge.data.declarations import spell
-from pybridge.data.table import Table
 from pybridge.errors import Notice
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
@@ -19,8 +18,6 @@ from pybridge.numerics.overlap import log_overlap
 from pybridge.text import counted, listed
 
 _CHANCE = 1e-3  # of any false alarm in a data set whose values are missing completely at random
-
-
 
 
 class _Region(NamedTuple):
@@ -51,8 +48,6 @@ def skip_patterns(targets: Sequence[Column], gates: Sequence[Column]) -> list[No
             for j, region in _at_levels(gate, missing, limit):
                 found.setdefault(j, []).append(region)
     return [_notice(targets[j].name, max(found[j])) for j in sorted(found)]
-
-
 
 
 def _at_levels(gate: Column, missing: Array, limit: float) -> Iterator[tuple[int, _Region]]:

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.table import Table
-from pybridge.design.panel import Panel, repeated_identifier
+from pybridge.design.panel import Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import PybridgeError
+from pybridge.models.estimates import Estimates
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.models.regression import Regression
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.screens.patterns import Patterns, compare_groups, describe
 from pybridge.study.result import Study
@@ -81,12 +83,12 @@ def of_study(study: Study) -> Background:
         patterns.complete_rows,
         study.question.base,
         table,
-        clustered=bool(study.settings.id or repeated_identifier(table)),
+        clustered=bool(study.settings.id or StudyDesign(table).cluster),
     )
 
 
-def of_fit(fit: Fit) -> Background | None:
-    if fit.sample is None:
+def of_fit(fit: Estimates) -> Background | None:
+    if not isinstance(fit, Fit):
         return None
     table, outcomes = fit.sample.table, fit.sample.regression.formula.outcomes
     names = [name for name in fit.sample.regression.columns if name in table.frame]
@@ -124,19 +126,16 @@ def of_fit(fit: Fit) -> Background | None:
         fit.sample.regression,
         table,
         bool(panel),
-        not panel and bool(fit.model or repeated_identifier(fit.sample.table)),
+        not panel and bool(fit.sample.design.cluster),
     )
 
 
-def complete_cases(fit: Fit) -> Fit | None:
+def complete_cases(fit: Estimates) -> Fit | None:
     """The same model with nothing imputed or weighted, where that is something else."""
-    sample = fit.sample
-    if sample is None or not (fit.pooled or isinstance(fit, WeightedFit)):
+    if not isinstance(fit, Fit) or not (fit.pooled or isinstance(fit, WeightedFit)):
         return None
-    regression = sample.regression if fit.pooled else replace(sample.regression, weights=None)
     with suppress(PybridgeError):
-        observed = Sample.of(sample.table, regression)
-        return fit_sample(observed, fit.model, robust=fit.robust, firth=fit.firth)
+        return fit_sample(Sample.of(fit.sample.table, replace(fit.regression, firth=fit.firth)))
     return None
 
 
@@ -145,5 +144,5 @@ def _panel(fit: Fit, table: Table, names: list[str], outcomes: list[str]) -> Pan
         return fit.weights.attendance.panel
     with suppress(PybridgeError):  # Irregular visits have no grid.
         if fit.model and fit.model.time:
-            return Panel.of(table, fit.model.id, fit.model.time, names, outcomes)
+            return Panel.of(fit.sample.design, names, outcomes)
     return None

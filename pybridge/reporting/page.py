@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pybridge.data.declarations import Declarations
@@ -16,7 +17,6 @@ from pybridge.errors import DataError
 from pybridge.files import PathLike, atomic, require_writable, shipped
 from pybridge.io.fingerprint import fingerprint
 from pybridge.limits import SMALLEST_GROUP
-from pybridge.models.arms import at_last_visit
 from pybridge.rbridge.checking import Check
 from pybridge.reporting import background, figures
 from pybridge.reporting.document import CONTENTS, Document
@@ -133,7 +133,7 @@ def _environment() -> Environment:
         "figures": figures,
         "background": background,
         "effects": effects,
-        "at_last_visit": at_last_visit,
+        "at_last_visit": lambda fit: fit.at_last_visit,
         "counted": counted,
         "CONTENTS": CONTENTS,
         "MEASURES": MEASURES,
@@ -149,6 +149,6 @@ def _environment() -> Environment:
         "count": "{:,.0f}".format,
         "listed": lambda items: listed(items, quote="", most=200),
         "records": lambda frame: frame.to_dict("records"),
-        "rounded": rounded,
+        "rounded": lambda frame: pd.DataFrame(rounded(frame)),
     }
     return environment

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.text import number, p_text
 
 _PART = re.compile(r"([^:\[\]]+)(\[[^\[\]]*\])?")

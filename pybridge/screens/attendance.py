@@ -11,9 +11,8 @@ from pybridge.data.table import Table
 from pybridge.design.panel import PREVIOUS, Panel
 from pybridge.errors import DataError, Notice
 from pybridge.formula.expression import Expression
-from pybridge.formula.formula import Formula, Term, parse_formula
+from pybridge.formula.formula import Formula, Term, columns_of, parse_formula
 from pybridge.formula.matrix import ModelMatrix
-from pybridge.formula.syntax import tokenise
 from pybridge.models.regression import Regression
 from pybridge.numerics.linalg import Array
 from pybridge.text import counted, listed
@@ -40,15 +39,10 @@ class Attendance:
 
     @staticmethod
     def of(
-        table: Table,
-        regression: Regression,
-        needed: list[str],
-        id: str | None,
-        time: str | None,
-        also: Sequence[str] = (),
+        table: Table, regression: Regression, needed: list[str], also: Sequence[str] = ()
     ) -> Attendance:
         """A row is observed if it has all of `needed`; a visit, if every earlier one was too."""
-        if id is None and time is None:
+        if regression.design.id is None:
             at_risk = ~table.empty_rows([*regression.columns, *needed, *also])
             observed = table.complete_rows(needed)
             # A few stray holes should not keep a column out of the model for all the others.
@@ -70,10 +64,8 @@ class Attendance:
                 tuple(needed),
                 tuple(stray),
             )
-        if id is None or time is None:
-            raise DataError("For repeated measures, give both id and time.")
         names = [*regression.columns, *also]
-        panel = Panel.of(table, id, time, names, [*regression.formula.measured, PREVIOUS])
+        panel = regression.panel(*also, varying=[PREVIOUS])
         table, first = panel.table, panel.visit == 0
         stray = [
             c.name
@@ -95,9 +87,10 @@ class Attendance:
         notices = [*panel.notices, *_set_aside(first & ~kept, "subject", stray)]
         if later := int((complete & ~observed).sum()):
             notices.append(
-                Notice("gap_as_dropout", 
+                Notice(
+                    "gap_as_dropout",
                     "A subject's first incomplete visit counts as dropout, which leaves out "
-                    f"{counted(later, 'later visit')}."
+                    f"{counted(later, 'later visit')}.",
                 )
             )
         some_never_came = (kept[first] & ~observed[:, 0]).any()
@@ -118,7 +111,7 @@ class Attendance:
 
     def known(self, terms: Iterable[Term]) -> tuple[Term, ...]:
         """The terms that have a value in every row at risk."""
-        return tuple(term for term in terms if not self.incomplete(Formula((), (term,)).predictors))
+        return tuple(term for term in terms if not self.incomplete(columns_of(term)))
 
     def incomplete(self, names: Iterable[str]) -> list[str]:
         return [
@@ -164,11 +157,3 @@ def _set_aside(lacking: Array, unit: str, names: list[str]) -> tuple[Notice, ...
         f"{counted(int(lacking.sum()), unit)}."
     )
     return (Notice("set_aside", fact, "", tuple(names)),) * bool(names)
-
-
-def columns_in(text: str | None, table: Table) -> list[str]:
-    return [
-        token.text
-        for token in tokenise(text or "", table.names)
-        if token.kind == "name" and token.text in table.names
-    ]

@@ -10,13 +10,13 @@ import pandas as pd
 
 from pybridge.data.declarations import spell
 from pybridge.data.table import Table
-from pybridge.design.panel import DROPPED, GAP, OBSERVED, Panel
+from pybridge.design.panel import DROPPED, GAP, OBSERVED
+from pybridge.design.study import MAX_ARMS, StudyDesign
 from pybridge.errors import DataError, distinct
 from pybridge.formula.formula import parse_response
 from pybridge.formula.syntax import Token
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import GEE, Repeated
 from pybridge.numerics.linalg import Array
 from pybridge.results import Result, recorded
 from pybridge.text import text_table
@@ -34,8 +34,6 @@ class Dropout(Result):
     """The mean outcome at each visit, by the last visit attended, for groups of five or more."""
     observed: Array
     regression: Regression
-    visited: Repeated
-    """The outcome, and the columns of subjects and visits, for the check in R."""
 
     def heading(self) -> str:
         return (
@@ -74,29 +72,37 @@ def dropout(
 
     A missed visit is a gap if the outcome is observed later, and dropout if it never is.
     """
-    return describe_dropout(Table(data), outcome, id, time, arm, event)
+    return describe_dropout(StudyDesign(Table(data), id, time, arm), outcome, event)
 
 
-def describe_dropout(
-    table: Table, outcome: str, id: str, time: str, arm: str | None = None, event: object = None
-) -> Dropout:
+def dropout_in(regression: Regression) -> Dropout | None:
+    """Beside an analysis of long data whose outcome is a column as it stands."""
+    outcome = regression.formula.response[0]
+    if not (regression.design.time and outcome.is_column):
+        return None
+    return describe_dropout(regression.design, outcome.label, regression.event_word)
+
+
+def describe_dropout(design: StudyDesign, outcome: str, event: object = None) -> Dropout:
+    table, arm = design.table, design.arm
     formula = parse_response([Token("name", outcome)], table)
     if len(levels := formula.response[0].levels or ()) > 2:
         raise DataError(
             f"The outcome '{outcome}' has {len(levels)} levels, so it has no mean to follow. "
             "Give it as a numeric score, or make it two-valued."
         )
-    regression = Regression.parse(formula, table, event=event)
-    panel = Panel.of(table, id, time, [outcome, *filter(None, [arm])], [outcome])
+    regression = Regression.parse(formula, design, event=event)
+    panel = regression.panel(*design.columns)
     y = regression.response(panel.table.observed)[0].reshape(panel.shape)
     status = panel.statuses(~np.isnan(y))[0].reshape(panel.shape)
     if arm and (
         arm not in panel.by_subject
         or not panel.table[arm].modelled
-        or len(panel.table[arm].support) > 12
+        or len(panel.table[arm].support) > MAX_ARMS
     ):
         raise DataError(
-            f"The arm '{arm}' must be constant within each subject, and have 2 to 12 values."
+            f"The arm '{arm}' must be constant within each subject, and have 2 to {MAX_ARMS} "
+            "values."
         )
     arms = np.array(
         ["all"] * len(y)
@@ -126,7 +132,6 @@ def describe_dropout(
         subjects=len(y),
         observed=status == OBSERVED,
         regression=regression,
-        visited=GEE(id, time),
         dropouts=int((status[:, -1] == DROPPED).sum()),
         with_gaps=int((status == GAP).any(axis=1).sum()),
         retention=pd.DataFrame(

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from pybridge.data.table import Table
+from pybridge.design.study import StudyDesign
 from pybridge.errors import Notice
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.little import distances, resampled_p, variance_ratio
@@ -108,7 +109,7 @@ def mcar_test(
     make the chi-square p-value mislead, it comes from resampling instead.
     """
     table = Table(data)
-    table.require_independent()
+    StudyDesign(table).require_independent()
     return little_test(table, columns, exclude)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pybridge.data.table import Table
 from pybridge.design.panel import PREVIOUS
+from pybridge.design.study import StudyDesign
 from pybridge.errors import ModelError, Notice, distinct
 from pybridge.formula.formula import Formula, term_label
 from pybridge.models.likelihood_ratio import likelihood_ratio
@@ -75,16 +76,14 @@ def mechanism(
     For long data the rows are the visits of those not yet lost, each visit has its own intercept,
     and a covariate that changes takes its previous value. Tests are likelihood ratios.
     """
-    table = Table(data)
-    if id is None:
-        table.require_independent()
-    return examine_mechanism(table, Regression.parse(formula, table), id, time, alpha)
+    return examine_mechanism(
+        Regression.parse(formula, StudyDesign.of(Table(data), id, time)), alpha
+    )
 
 
-def examine_mechanism(
-    table: Table, regression: Regression, id: str | None, time: str | None, alpha: float = 0.05
-) -> Mechanism:
-    attendance = Attendance.of(table, regression, regression.formula.outcomes, id, time)
+def examine_mechanism(regression: Regression, alpha: float = 0.05) -> Mechanism:
+    table = regression.table
+    attendance = Attendance.of(table, regression, regression.formula.outcomes)
     responded = attendance.observed[attendance.at_risk]
     if responded.all() or not responded.any():
         raise ModelError(
@@ -133,7 +132,11 @@ def examine_mechanism(
         notices=distinct(
             table.notices(regression.columns),
             attendance.notices,
-            [Notice("not_examined", f"Not examined, being incomplete themselves: {listed(unused)}.")]
+            [
+                Notice(
+                    "not_examined", f"Not examined, being incomplete themselves: {listed(unused)}."
+                )
+            ]
             * bool(unused),
         ),
         **table.origin,

@@ -12,14 +12,14 @@ from pybridge.data.table import Source
 from pybridge.errors import ModelError
 from pybridge.formula.expression import Expression
 from pybridge.imputation.imputations import Imputations
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.models.likelihood_ratio import likelihood_ratio
 from pybridge.models.regression import Regression
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
-from pybridge.numerics.families import FAMILIES
+from pybridge.numerics.families import COX
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Estimates, WarmStart, estimate
+from pybridge.numerics.regression import Solution, WarmStart, estimate
 from pybridge.numerics.rubin import FTest
 from pybridge.selection.thresholds import Thresholds
 from pybridge.weighting.weighted_fit import fit_weighted
@@ -63,7 +63,7 @@ class LikelihoodRatioTests:
 
     def __init__(self, source: Source, question: Question) -> None:
         self.source, self.question = source, question
-        self._fitted: dict[tuple[tuple[str, ...], int], Estimates] = {}
+        self._fitted: dict[tuple[tuple[str, ...], int], Solution] = {}
         self._starts: dict[tuple[str, ...], Array] = {}
 
     def fit(self, model: Sequence[str]) -> Fit:
@@ -80,19 +80,19 @@ class LikelihoodRatioTests:
                 [*sample.matrix.spans.values()][-1],
             )
             if key not in self._fitted:
-                lead = WarmStart(coefficients=self._starts.get(tuple(model)))
+                warm = WarmStart(coefficients=self._starts.get(tuple(model)))
                 self._fitted[key] = estimate(
-                    replace(problem, x=problem.x[:, : own.start]), lead=lead
+                    replace(problem, x=problem.x[:, : own.start]), warm=warm
                 )
             smaller = self._fitted[key]
             start = np.append(smaller.coefficients[0], np.zeros(len(own)))
-            lead = WarmStart(coefficients=None if smaller.separating.any() else start)
-            larger = self._fitted[(*model, name), key[1]] = estimate(problem, lead=lead)
+            warm = WarmStart(coefficients=None if smaller.separating.any() else start)
+            larger = self._fitted[(*model, name), key[1]] = estimate(problem, warm=warm)
         except ModelError:
             return UNTESTABLE
-        if lead.coefficients is not None:
-            self._starts[*model, name] = lead.coefficients
-        return likelihood_ratio(FAMILIES[sample.regression.family], smaller, larger)
+        if warm.coefficients is not None:
+            self._starts[*model, name] = warm.coefficients
+        return likelihood_ratio(sample.regression.family, smaller, larger)
 
 
 class WaldTests:
@@ -145,15 +145,12 @@ def _empty_cox(sample: Sample) -> Fit:
     """With no intercept, a Cox model of no candidates has nothing to estimate."""
     m = sample.source.m
     return Fit(
-        title="Cox regression",
-        terms=(),
+        title=COX.title,
+        parameters=(),
         estimates=np.empty((m, 0)),
         covariances=np.empty((m, 0, 0)),
-        complete_df=np.inf,
         n=len(sample.rows),
-        pooled=isinstance(sample.source, Imputations),
-        formula=str(sample.regression.formula),
-        family="cox",
+        pooled=sample.pooled,
         sample=sample,
         **sample.table.origin,
     )

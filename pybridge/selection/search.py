@@ -12,7 +12,7 @@ import pandas as pd
 
 from pybridge.data.table import Source
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.numerics.rubin import FTest
 from pybridge.parallel import ALONE, Workers
 from pybridge.results import Result

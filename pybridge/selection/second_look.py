@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybridge.errors import ModelError
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.models.performance import checkable
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
 from pybridge.selection.candidate_tests import Question, tests_for
 from pybridge.selection.search import Stage

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pybridge.data.declarations import Declarations, as_names
 from pybridge.data.table import Table
-from pybridge.design.panel import visits_of
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, Notice, require_known
 from pybridge.numerics.families import logistic
 from pybridge.numerics.linalg import Array, standardise
@@ -56,7 +56,7 @@ def ampute(
     if id and time:
         score = _score(table, drivers or names) * (mechanism != "mcar") * strength
         lost = dict.fromkeys(
-            names, _dropout(table, id, time, score, mechanism == "mar", rate, random)
+            names, _dropout(StudyDesign(table, id, time), score, mechanism == "mar", rate, random)
         )
     else:
         lost = {}
@@ -70,7 +70,9 @@ def ampute(
         f"Values of {listed(names)} were deleted on purpose ({mechanism}, rate {rate:g}, seed "
         f"{seed})."
     )
-    return Declarations.of(data).noting([Notice("amputed", fact, "", tuple(names))]).attached_to(frame)
+    return (
+        Declarations.of(data).noting([Notice("amputed", fact, "", tuple(names))]).attached_to(frame)
+    )
 
 
 def _drivers(
@@ -118,17 +120,15 @@ def _chances(score: Array, rate: float) -> Array:
 
 
 def _dropout(
-    table: Table,
-    id: str,
-    time: str,
+    design: StudyDesign,
     score: Array,
     lagged: bool,
     rate: float,
     random: np.random.Generator,
 ) -> Array:
-    subject, visit, visits = visits_of(table, id, time)
+    subject, visit, visits = design.subject, design.visit, design.visits
     if len(visits) < 2:
-        raise DataError(f"Dropout needs two or more visits, and '{time}' has one.")
+        raise DataError(f"Dropout needs two or more visits, and '{design.time}' has one.")
     grid = np.zeros((subject.max() + 1, len(visits)))
     grid[subject, visit] = score
     chance = _chances(grid[:, :-1] if lagged else grid[:, 1:], rate)

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pybridge.comparison.approaches import panel_for, ways
+from pybridge.comparison.approaches import Approaches
 from pybridge.comparison.simple_methods import SIMPLE
 from pybridge.data.table import Table
 from pybridge.errors import ModelError, PybridgeError
+from pybridge.imputation.impute import impute_afresh
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
-from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.selection.search import Stage, select
 from pybridge.simulation.amputation import ampute
@@ -103,10 +104,11 @@ class Experiment:
         """`done` keeps what several methods share."""
         if method == "full_data":
             return fit(self.formula, full, family=self.family, model=self.model, event=self.event)
-        if "table" not in done:
-            done["table"] = Table(holed)
-        table = done["table"]
-        regression = Regression.parse(self.formula, table, family=self.family, event=self.event)
+        specify = partial(Regression.of, self.formula, family=self.family, event=self.event)
+        if "regression" not in done:
+            done["regression"] = specify(holed, model=self.model)
+        regression = done["regression"]
+        table = regression.table
         if method in SELECTING:
             study = done["study"] = done.get("study") or self._study(table, regression, seed)
             if method == "full_data_selection":
@@ -114,21 +116,22 @@ class Experiment:
             stages = {"stage_two": study.stage_two, "two_stage": study.final}
             return stages.get(method) or study.stage_one
         if "ways" not in done:
-            shared = table, panel_for(table, regression, self.model), self.model, self.event
-            imputing: dict[str, Any] = {
-                "m": self.m or 20,
-                "columns": self.auxiliary,
-                "seed": seed,
-                "workers": 1,
-            }
-            done["ways"] = dict(
-                ways(
-                    self.formula, regression, *shared, self._weights(table, regression), **imputing
-                )
+            options = regression.imputation_options(self.auxiliary)
+            impute = partial(
+                impute_afresh,
+                options=options,
+                m=self.m or 20,
+                iterations=None,
+                seed=seed,
+                workers=1,
             )
+            ready = Approaches(regression, specify).applicable(
+                impute, self._weights(table, regression)
+            )
+            done["ways"] = {approach.key: run for approach, run in ready}
         if method not in done["ways"]:
             raise ModelError("The method does not apply to these data.")
-        return done["ways"][method].run()
+        return done["ways"][method]()
 
     def _weights(self, table: Table, regression: Regression) -> str | None:
         """The weights get to use the auxiliaries, as the imputations do."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.formula.matrix import INTERCEPT
+from pybridge.formula.parameters import INTERCEPT
 from pybridge.results import Result
 from pybridge.simulation.experiment import SELECTING, Experiment, Outcome
 from pybridge.text import text_table, wrapped

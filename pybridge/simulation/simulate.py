@@ -13,12 +13,11 @@ import pandas as pd
 
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
-from pybridge.design.panel import subjects_of
 from pybridge.errors import DataError, ModelError, Notice, require_known, require_whole
-from pybridge.formula.matrix import INTERCEPT
+from pybridge.formula.parameters import INTERCEPT
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit
-from pybridge.models.repeated import MMRM, Repeated, require_visits
-from pybridge.models.result import Fit
+from pybridge.models.repeated import MMRM, Repeated
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, open_workers, settle_seed, silent
 from pybridge.results import recorded
@@ -110,7 +109,6 @@ def simulate(
         plan, whole, example, notices = _own_design(formula, data, model, family, event, auxiliary)
     else:
         raise DataError("Give a formula and complete data, or else a built-in design alone.")
-    assert whole.sample is not None and whole.formula and whole.family
     parsed, helpers = (
         whole.sample.regression.formula,
         as_names([*plan.auxiliary, *as_names(auxiliary)]),
@@ -154,7 +152,9 @@ def simulate(
     for method in chosen:
         if failures := Counter(run[method] for run in runs if isinstance(run[method], str)):
             fact = f"{METHODS[method]} failed in {failures.total():,} of {replicates:,} replicates."
-            notices.append(Notice("replicates_failed", f"{fact} Most often: {failures.most_common(1)[0][0]}"))
+            notices.append(
+                Notice("replicates_failed", f"{fact} Most often: {failures.most_common(1)[0][0]}")
+            )
     if not any(done.values()):
         raise ModelError(notices[-1].fact)
     truth = pd.Series({term: plan.truth.get(term, 0.0) for term in whole.terms})
@@ -174,7 +174,7 @@ def simulate(
         estimation=estimation_table(done, truth),  # type: ignore[arg-type]
         selection=selection_table(done, real),  # type: ignore[arg-type]
         experiment=experiment,
-        event_statement=whole.sample.regression.event_statement,
+        event_statement=" ".join(notice.fact for notice in whole.regression.notices),
         notices=tuple(notices),
         **whole.origin,
     )
@@ -189,22 +189,24 @@ def _own_design(
     auxiliary: Iterable[str],
 ) -> tuple[_Design, Fit, pd.DataFrame, list[Notice]]:
     whole, table = fit(formula, data, family=family, model=model, event=event), Table(data)
-    assert whole.sample is not None
     names = as_names([*whole.sample.regression.columns, *as_names(auxiliary)])
     if incomplete := [column.name for column in table.columns(names) if column.missing_rows.size]:
         raise DataError(
             f"A simulation starts from complete data, but {listed(incomplete)} has missing values. "
             "Drop those rows, or use one completed data set."
         )
-    id, time = require_visits(model, "Simulating dropout") if model else (None, None)
-    kept = as_names([*names, *filter(None, [id, time])])
+    design = whole.regression.design.on(table)
+    if model:
+        design.require_visits("Simulating dropout")
+    id = design.id
+    kept = as_names([*names, *design.columns])
     # A resample of a few rows must not be typed, or audited, differently from the whole.
     types = {c.name: c.kind for c in table.columns(names) if c.kind == "continuous"}
     known = replace(
         table.declarations, types=table.declarations.types | types, audited=tuple(names)
     )
     frame = known.attached_to(table.frame[kept].reset_index(drop=True))
-    generate = partial(_resampled, frame, id, subjects_of(table, id) if id else None)
+    generate = partial(_resampled, frame, id, design.subject if id else None)
     methods = (*_USUAL[:2], *("gee", "likelihood") * bool(model), _USUAL[2])
     described = f"resamples of the data's {'subjects' if id else f'{len(data):,} rows'}"
     truth = whole.coefficients.to_dict()

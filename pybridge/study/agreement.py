@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pybridge.models.fit import Fit
 from pybridge.models.performance import checkable
-from pybridge.models.result import Fit
-from pybridge.numerics.families import FAMILIES
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import row_scores
 from pybridge.numerics.tails import two_sided_p
@@ -52,6 +51,6 @@ def _influence(fit: Fit) -> Array:
     for draws in sample.batches():
         at = np.tile(coefficients, (len(draws), 1))
         scores[:, sample.used(draws)] += row_scores(sample.problem(draws), at).sum(axis=0)
-    free = FAMILIES[sample.regression.family].free_dispersion
+    free = sample.regression.family.free_dispersion
     dispersion = fit.figures["dispersion"] if free else 1.0
     return np.nan_to_num(fit.covariance.to_numpy()) @ scores / (fit.m * dispersion)

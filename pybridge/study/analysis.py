@@ -11,7 +11,7 @@ import pandas as pd
 
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
-from pybridge.design.panel import repeated_identifier, repeats_notice, subjects_of
+from pybridge.design.study import StudyDesign
 from pybridge.errors import Notice, PybridgeError, distinct
 from pybridge.mnar.delta.adjustment import adjust
 from pybridge.mnar.delta.curves import Curve
@@ -27,7 +27,6 @@ from pybridge.validation.bootstrap import INNER_M, Resampler, bootstrap
 from pybridge.validation.external import validate
 
 _SHIFTED_PREDICTORS = 3
-_FEWEST_SUBJECTS = 30  # for an identifier to be taken for subjects, unasked
 
 
 @recorded
@@ -91,10 +90,9 @@ def analyze(
         seed=settle_seed(seed),
     )
     table = Table(data)
-    if id is not None:
-        subjects_of(table, id)
-    else:
-        table.require_independent()
+    design = StudyDesign(table, id)
+    design.require_independent()
+    _ = design.subject  # A faulty id is refused before the work starts.
     with open_workers(workers, scheduler) as pool:
         study = _with_sensitivity(conduct(table, settings, pool, progress), pool, progress)
         if external is not None:
@@ -126,7 +124,9 @@ def _with_sensitivity(study: Study, workers: Workers, progress: Progress) -> Stu
         wanted |= {name: usual_grid(table[name])[::2] for name in predictors}
         found = adjust(fit, wanted, workers=workers, progress=progress)
     except PybridgeError as error:
-        return _noted(study, [Notice("no_sensitivity", f"The sensitivity analysis could not be run. {error}")])
+        return _noted(
+            study, [Notice("no_sensitivity", f"The sensitivity analysis could not be run. {error}")]
+        )
     return replace(study, sensitivity=replace(found, curves=tuple(map(_focused, found.curves))))
 
 
@@ -149,25 +149,25 @@ def _externally_validated(study: Study, data: pd.DataFrame, workers: int | None)
 def _bootstrapped(study: Study, workers: Workers, progress: Progress) -> Study:
     """The headline stage is repeated. Little's test is not: duplicated rows would inflate it."""
     settings, table, final = study.settings, study.table, study.final
-    id = settings.id or repeated_identifier(table)
-    if not settings.id and id:
-        codes = table.frame[id]
-        id = id if codes.nunique() >= _FEWEST_SUBJECTS and codes.notna().all() else None
+    design = StudyDesign(table, settings.id).for_resampling()
+    id = design.id
     sweeps = study.imputations.iterations if study.imputations else None
     procedure = replace(study.procedure, m=settings.bootstrap_m, iterations=sweeps)
     resampler = Resampler(
         table.only(procedure.used),
         final.fit,
         partial(procedure.develop, study.decision.headline),
-        subjects_of(table, id) if id else None,
+        design.subject if id else None,
         study.seed,
     )
     m, unit = procedure.m if final.fit.pooled else None, f"subjects ({id})" if id else "rows"
     try:
         found = bootstrap(resampler, final, settings.bootstrap, m, unit, workers, progress)
     except KeyboardInterrupt:
-        notice = Notice("interrupted", "The bootstrap was interrupted, so the model is not validated.")
+        notice = Notice(
+            "interrupted", "The bootstrap was interrupted, so the model is not validated."
+        )
         return _noted(study, [notice], interrupted=True)
     except PybridgeError as error:
         return _noted(study, [Notice("not_validated", f"The model is not validated. {error}")])
-    return _noted(study, [*found.notices, *repeats_notice(table, id)], validation=found)
+    return _noted(study, [*found.notices, *design.clustering_notices()], validation=found)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from pybridge.data.table import Table
+from pybridge.design.study import StudyDesign
 from pybridge.errors import ModelError, PybridgeError
 from pybridge.formula.formula import Formula
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
+from pybridge.numerics.families import COX
 from pybridge.screens.isni.glm import Isni, local_sensitivity
 from pybridge.screens.little import McarTest, little_test
 from pybridge.selection.association import Associations
@@ -211,7 +213,7 @@ def _agreement_step(
 
 
 def _why_no_isni(question: Question, model: list[str]) -> str:
-    if question.base.family == "cox":
+    if question.base.family is COX:
         return "ISNI is not applicable to a survival outcome."
     return (
         ""
@@ -297,7 +299,7 @@ def _best_auxiliaries(table: Table, question: Question, model: list[str]) -> tup
 def _indirect(imputed: Imputations, question: Question, model: list[str]) -> tuple[Isni, ...]:
     """Each incomplete predictor as an outcome, regressed on the real outcome and the others."""
     found = []
-    for column in imputed.table.columns(model if question.base.family != "cox" else ()):
+    for column in imputed.table.columns(model if question.base.family is not COX else ()):
         if column.missing_rows.size and column.width == 1:
             others = [
                 *question.base.formula.response,
@@ -307,7 +309,7 @@ def _indirect(imputed: Imputations, question: Question, model: list[str]) -> tup
                 (question.variables[column.name],), tuple((other,) for other in others)
             )
             try:
-                regression = Regression.parse(formula, imputed.table)
+                regression = Regression.parse(formula, StudyDesign(imputed.table))
                 found.append(local_sensitivity(imputed, regression, None, question.thresholds.isni))
             except PybridgeError:
                 continue  # It is only shown, and decides nothing.

@@ -110,10 +110,15 @@ class AnalysisPlan:
         study = analyze(data, **options)
         if departs:
             notices.append(
-                Notice("departs_from_plan", f"This run departs from its plan in {listed(departs, quote='')}.")
+                Notice(
+                    "departs_from_plan",
+                    f"This run departs from its plan in {listed(departs, quote='')}.",
+                )
             )
         if (expected := self.content.get("fingerprint")) and expected != _fingerprint(study):
-            notices.append(Notice("other_data", "These data differ from those for which the plan was written."))
+            notices.append(
+                Notice("other_data", "These data differ from those for which the plan was written.")
+            )
         return replace(study, notices=distinct(notices, study.notices))
 
     def _as_first_run(
@@ -128,7 +133,8 @@ class AnalysisPlan:
         name = number or (repeats and repeats.column)
         if not name or self.content["fingerprint"] != fingerprint(data, options.get("external")):
             return data, []
-        notice = Notice("repeats_as_stored", 
+        notice = Notice(
+            "repeats_as_stored",
             f"By '{name}', each patient has several rows. They are taken as independent only to "
             "repeat the stored run, whose standard errors are therefore too small.",
             "Run the analysis anew, with one row for each patient.",

@@ -10,8 +10,8 @@ from pybridge.data.table import Table
 from pybridge.formula.formula import Formula
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.impute import impute_table
-from pybridge.imputation.model.specification import Options
 from pybridge.models.regression import Regression
+from pybridge.numerics.families import COX
 from pybridge.parallel import ALONE, Progress, Workers, silent
 from pybridge.screens.attendance import Attendance
 from pybridge.selection.candidate_tests import Question
@@ -39,20 +39,16 @@ class Procedure:
         question, base = self.question, self.question.base
         terms = sum(table[name].width for name in question.candidates)
         ample = _information(base, table) >= _EVENTS_PER_TERM * terms
-        options = Options(
-            self.used,
-            formula=question.regression(
-                question.candidates if ample else question.keep
-            ).for_imputation,
-            family=base.family,
-            protected=() if ample else question.candidates,
+        regression = question.regression(question.candidates if ample else question.keep)
+        options = regression.imputation_options(
+            self.used, protected=() if ample else question.candidates
         )
         return impute_table(table, options, self.m, self.iterations, seed, workers, progress)
 
     def weigh(self, table: Table, one: Stage) -> Stage:
         """A row needs the outcome and the screened candidates; complete columns predict that."""
         question, needed = self.question, [*self.question.base.formula.outcomes, *one.screened]
-        attendance = Attendance.of(table, question.base, needed, None, None, self.used)
+        attendance = Attendance.of(table, question.base, needed, self.used)
         weights = Weights(
             attendance, Formula((), attendance.known(map(attendance.term, self.used)))
         )
@@ -79,4 +75,4 @@ def _information(base: Regression, table: Table) -> float:
     events, rows = np.nansum(y), np.isfinite(y).sum()
     if base.event is None:
         return rows
-    return events if base.family == "cox" else min(events, rows - events)
+    return events if base.family is COX else min(events, rows - events)

@@ -13,8 +13,7 @@ from pybridge.errors import (
     distinct,
 )
 from pybridge.formula.expression import Expression
-from pybridge.models.estimation import maximum_likelihood
-from pybridge.models.fitting import overdispersed
+from pybridge.numerics.families import POISSON, QUASIPOISSON
 from pybridge.parallel import ALONE, Progress, Workers, silent
 from pybridge.selection.candidate_tests import Question
 from pybridge.selection.search import Stage, select
@@ -42,15 +41,21 @@ def conduct(
     question = Question(base, variables, tuple(names), kept, settings.thresholds, settings.stepwise)
     progress("Selecting on complete cases", 0, 1)
     one = select(table, question, workers=workers)
-    if settings.family is None and base.family == "poisson":
-        if one.fit.sample and overdispersed(maximum_likelihood(one.fit.sample)):
-            question = replace(question, base=replace(base, family="quasipoisson"))
+    if settings.family is None and base.family is POISSON:
+        if any(notice.code == "overdispersed" for notice in one.notices):
+            question = replace(question, base=replace(base, family=QUASIPOISSON))
             one = select(table, question, workers=workers)
         fact = (
             f"'{response.outcome_label}' looks like a count, so the family is "
             f"{question.base.family}."
         )
-        notices.append(Notice("count_outcome", fact, "If it is a score or a measurement, give the family gaussian."))
+        notices.append(
+            Notice(
+                "count_outcome",
+                fact,
+                "If it is a score or a measurement, give the family gaussian.",
+            )
+        )
     used = [*response.outcomes, *names, *helpers]
     incomplete = 1 - table.complete_rows(used).mean()
     m = settings.m or min(100, max(20, math.ceil(100 * incomplete - 1e-9)))
@@ -93,9 +98,5 @@ def conduct(
 
 
 def _labelled(stage: Stage) -> list[Notice]:
-    own = [
-        n
-        for n in stage.notices
-        if stage.fit.sample and n not in stage.fit.sample.regression.notices
-    ]
+    own = [n for n in stage.notices if n not in stage.fit.regression.notices]
     return [replace(notice, fact=f"{stage.title}: {notice.fact}") for notice in own]

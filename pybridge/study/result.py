@@ -13,7 +13,7 @@ from pybridge.data.table import Table
 from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.delta.adjustment import Sensitivity
 from pybridge.models.checks import FitChecks
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.parallel import one_blas_thread
 from pybridge.results import Result
 from pybridge.screens.isni.glm import Isni
@@ -177,7 +177,7 @@ class Study(Result):
     def summary(self) -> dict[str, Any]:
         return {
             "outcome": self.outcome,
-            "family": self.question.base.family,
+            "family": self.question.base.family.name,
             "n": self.table.rows,
             "headline": self.decision.headline,
             "robust": self.decision.robust,

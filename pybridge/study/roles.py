@@ -9,12 +9,13 @@ import numpy as np
 from pybridge.data.columns import UNMODELLED
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table, empty_rows_notice
-from pybridge.design.panel import repeats_notice
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, Notice, require_known
+from pybridge.families import family_named
 from pybridge.formula.formula import Formula, parse_response
 from pybridge.formula.syntax import Token, tokenise
 from pybridge.models.regression import Regression
-from pybridge.numerics.families import EXTENDED, family_name
+from pybridge.numerics.families import ExponentialFamily
 from pybridge.relations.derivation import set_aside_redundant
 from pybridge.text import listed
 
@@ -65,13 +66,16 @@ def assign_roles(
         )
     empty = kept.table.empty_rows(kept.names)
     table = kept.table.take(np.flatnonzero(~empty)) if empty.any() else kept.table
-    notices += repeats_notice(table) + kept.notices + empty_rows_notice(int(empty.sum()))
+    notices += (
+        StudyDesign(table).clustering_notices() + kept.notices + empty_rows_notice(int(empty.sum()))
+    )
     return table, parse_response(tokens, table), chosen, helpers, notices
 
 
 def base_model(table: Table, response: Formula, family: str | None, event: object) -> Regression:
     column = table[response.outcomes[0]]
-    if (not response.pair and column.width > 1) or family_name(family) in EXTENDED:
+    beyond_glm = family is not None and not isinstance(family_named(family), ExponentialFamily)
+    if (not response.pair and column.width > 1) or beyond_glm:
         raise DataError(
             f"analyze takes a binary, continuous, count or survival outcome. For '{column.name}', "
             "make it two-valued, or use impute and then fit."
@@ -87,4 +91,4 @@ def base_model(table: Table, response: Formula, family: str | None, event: objec
             and y.std() > 0.8 * np.sqrt(y.mean())
         ):
             family = "poisson"
-    return Regression.parse(response, table, family=family, event=event)
+    return Regression.parse(response, StudyDesign(table), family=family, event=event)

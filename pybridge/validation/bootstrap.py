@@ -12,8 +12,8 @@ import pandas as pd
 
 from pybridge.data.table import Table
 from pybridge.errors import ModelError, Notice, PybridgeError
+from pybridge.models.fit import Fit
 from pybridge.models.performance import carried_to, checkable, measure
-from pybridge.models.result import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, Workers
 from pybridge.results import Result
@@ -105,12 +105,14 @@ class Resampler:
             return f"'{outcome}' had only one value."
         try:
             stage = self.develop(table, int(random.integers(2**31)))
-            fit, original = stage.fit, checkable(self.final).source
+            fit, original = stage.fit, checkable(self.final)
             # The original's imputations take turns, so that all of them count alike.
-            first = number * fit.m % max(1, original.m - fit.m + 1)
+            first = number * fit.m % max(1, original.source.m - fit.m + 1)
             inside = measure(fit, checkable(fit))
-            turn = [range(first, min(first + fit.m, original.m))]
-            outside = measure(fit, carried_to(fit, original), turn)
+            turn = [range(first, min(first + fit.m, original.source.m))]
+            outside = measure(
+                fit, carried_to(fit, original.source, original.estimated_weights), turn
+            )
         except (PybridgeError, np.linalg.LinAlgError) as error:
             return str(error)
         optimism = {name: inside[name].mean() - outside[name].mean() for name in inside}

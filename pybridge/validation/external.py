@@ -11,10 +11,11 @@ import pandas as pd
 
 from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
+from pybridge.data.recoding import coded_like
 from pybridge.data.table import Source, Table
 from pybridge.errors import DataError, Notice, distinct, require_whole
 from pybridge.imputation.impute import impute_table
-from pybridge.imputation.model.specification import Options
+from pybridge.models.fit import Fit
 from pybridge.models.performance import (
     calibration_curve,
     calibration_groups,
@@ -23,9 +24,8 @@ from pybridge.models.performance import (
     linear_predictor,
     measure,
 )
-from pybridge.models.prediction import coded_like
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
+from pybridge.numerics.families import COX
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.performance import performance
 from pybridge.numerics.rubin import pool_moments
@@ -54,6 +54,9 @@ class ExternalValidation(Result):
     observed: int
     """Rows whose outcome was not imputed."""
     seed: int
+
+    def notices_as_part(self) -> tuple[Notice, ...]:
+        return self.noted_as("External data")
 
     def heading(self) -> str:
         m = self.sample.source.m
@@ -94,8 +97,6 @@ def validate(
     require_whole(m, "m", 2)
     own, seed = checkable(fit), settle_seed(seed)
     regression = own.regression
-    if regression.weights and not set(regression.weights.columns) <= set(own.table.frame):
-        regression = replace(regression, weights=None)  # Those of dropout belong to the old rows.
     table, notices = recoded(data, own.table, regression.columns)
     y, _, time = regression.response(table.observed)
     answered = y[~np.isnan(y)]
@@ -111,14 +112,10 @@ def validate(
     with open_workers(workers) as pool:
         source: Source = table
         if not table.complete_rows(regression.columns).all():
-            options = Options(
-                [*regression.columns, *as_names(auxiliary)],
-                formula=regression.for_imputation,
-                family=regression.family,
-            )
+            options = regression.imputation_options([*regression.columns, *as_names(auxiliary)])
             source = imputed = impute_table(table, options, m, None, seed, pool)
             notices += imputed.notices
-        sample = carried_to(replace(fit, sample=replace(own, regression=regression)), source)
+        sample = carried_to(fit, source)
         unknown = np.isnan(fit.estimates[0]) & ~own.problem(range(1)).x[0].any(axis=1)
         if (met := unknown & sample.problem(range(1)).x[0].any(axis=1)).any():
             raise DataError(
@@ -131,7 +128,7 @@ def validate(
         within = _sampling_variance(fit, sample, values, np.random.default_rng(seed))
         apparent = [figures.mean() for figures in measure(fit, own).values()]
         problems = (sample.problem(range(i, i + 1)) for i in range(source.m))
-        timed = fit.family == "cox"
+        timed = regression.family is COX
         groups = [calibration_groups(p, linear_predictor(fit, p)[0]) for p in problems if not timed]
     pooled = pool_moments(values.mean(axis=0), within, spread, source.m, np.inf)
     margin = critical_t(pooled.df) * pooled.std_error

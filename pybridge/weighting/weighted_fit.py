@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybridge.data.columns import Column
-from pybridge.data.table import Table
 from pybridge.design.panel import PREVIOUS
 from pybridge.errors import DataError, Notice, distinct
-from pybridge.formula.expression import Expression
+from pybridge.formula.expression import columns_in
 from pybridge.formula.formula import Formula
-from pybridge.models.fitting import fit_sample
+from pybridge.models.estimators.glm import Glm
+from pybridge.models.fit import Fit
+from pybridge.models.fitting import fit_with
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Repeated
-from pybridge.models.result import Fit
 from pybridge.models.sample import Sample
-from pybridge.models.visits import analysed_table
-from pybridge.numerics.families import FAMILIES
-from pybridge.numerics.linalg import at_least
-from pybridge.numerics.regression import orthonormal
+from pybridge.numerics.families import ExponentialFamily
+from pybridge.numerics.sandwich import Sandwich
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
-from pybridge.screens.attendance import Attendance, columns_in
+from pybridge.screens.attendance import Attendance
 from pybridge.text import listed, text_table
 from pybridge.weighting.weights import PositivityError, Weights
 
-_WEIGHT = "(weight)"
 _LEVERAGE_CAP = 0.75
 
 
@@ -84,37 +81,24 @@ def ipw(
     trim: cap the weights at this quantile, such as 0.99. That trades bias for precision.
     ignore_positivity: give the estimate even if some kind of subject is never observed.
     """
-    table = analysed_table(formula, data, model)
-    if model is None:
-        table.require_independent()
-    regression = Regression.parse(formula, table, family=family, event=event)
+    regression = Regression.of(formula, data, model=model, family=family, event=event)
+    regression.design.require_independent()
     with one_blas_thread():
-        return weighted(
-            table,
-            regression,
-            missing_model,
-            model,
-            stabilise=stabilise,
-            trim=trim,
-            ignore_positivity=ignore_positivity,
-        )
+        return weighted(regression, missing_model, stabilise, trim, ignore_positivity)
 
 
 def weighted(
-    table: Table,
     regression: Regression,
     missing_model: str | None,
-    model: Repeated | None,
-    *,
     stabilise: bool = True,
     trim: float | None = None,
     ignore_positivity: bool = False,
 ) -> WeightedFit:
+    table, model = regression.table, regression.model
     if model is not None and not (isinstance(model, GEE) and model.time):
         raise DataError("Weighting for dropout takes model=pb.GEE(id, time).")
-    id, time = (model.id, model.time) if model else (None, None)
     attendance = Attendance.of(
-        table, regression, regression.columns, id, time, columns_in(missing_model, table)
+        table, regression, regression.columns, columns_in(missing_model, table)
     )
     if missing_model:
         missing = attendance.parse(missing_model)
@@ -133,73 +117,58 @@ def weighted(
             f"The weights cannot depend on {listed(unknown)}, which are incomplete; if one's "
             "being missing depends on another, they are biased."
         )
-        notices.append(Notice("weights_lack_column", fact, "Imputation allows for that.", tuple(unknown)))
+        notices.append(
+            Notice("weights_lack_column", fact, "Imputation allows for that.", tuple(unknown))
+        )
     if failure := weights.positivity_failure():
         if not ignore_positivity:
             raise PositivityError(failure)
-        notices.append(Notice("positivity", failure, "This estimate is biased: do not report it as a result."))
+        notices.append(
+            Notice("positivity", failure, "This estimate is biased: do not report it as a result.")
+        )
     if model and model.correlation != "independence":
         notices.append(
-            Notice("independence_correlation", 
+            Notice(
+                "independence_correlation",
                 "Weighted GEE uses the independence working correlation, under which weights by "
-                "visit are valid."
+                "visit are valid.",
             )
         )
     fit = fit_weighted(weights, regression)
-    return replace(
-        fit,
-        title=fit.title + " (positivity fails)" * bool(failure),
-        notices=distinct(notices, fit.notices),
-    )
+    title = f"{fit.title} (positivity fails)" if failure else fit.title
+    return replace(fit, title=title, notices=distinct(notices, fit.notices))
+
+
+class _InverseProbability(Glm):
+    """Heavy rows pull the fit towards themselves; inflating their residuals undoes that (HC3)."""
+
+    def __init__(self, sample: Sample, weights: Weights) -> None:
+        super().__init__(sample)
+        self.weights = weights
+        self.title += ", inverse probability weighted"
+        if sample.design.id:
+            self.title = f"Weighted GEE ({self.regression.family})"
+        mean_weight = float(weights.values[sample.rows].mean())
+        totals = partial(weights.totals, sample.rows)
+        self.sandwich = Sandwich("HC3", totals, _LEVERAGE_CAP, mean_weight)
+
+    def finish(self) -> None:
+        super().finish()
+        self.complete_df = np.inf
+        self.figures = {"missing_model": str(self.weights.model), **self.weights.figures()}
+        self.notices += self.weights.attendance.notices
 
 
 def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
-    if regression.family not in FAMILIES.keys() - {"cox"} or regression.formula.pair:
+    if not isinstance(regression.family, ExponentialFamily) or regression.formula.pair:
         raise DataError(
             "Weighting takes a GLM with one outcome in each row, not "
             f"{regression.formula.outcome_label} ({regression.family})."
         )
-    attendance, family = weights.attendance, FAMILIES[regression.family]
-    table = attendance.table.with_columns([Column(_WEIGHT, "continuous", weights.values)])
-    sample = Sample.of(table, replace(regression, weights=Expression.parse(_WEIGHT, table)))
-    plain, problem = fit_sample(sample, robust="HC0"), sample.problem(range(1))
-    basis = orthonormal(problem.x)
-    mean = family.mean(
-        np.nan_to_num(plain.estimates[0]) @ problem.x[0]
-        + (0 if problem.offset is None else problem.offset[0])
-    )
-    z, w = basis.z[0], problem.weights[0]
-    bread = np.linalg.inv(z * (w * family.variance(mean)) @ z.T / family.k)
-    scores = np.zeros((len(z), table.rows))
-    # Heavy rows pull the fit towards themselves; inflating their residuals undoes that (HC3).
-    leverage = np.minimum(
-        w * family.variance(mean) / family.k * ((bread @ z) * z).sum(axis=0), _LEVERAGE_CAP
-    )
-    scores[:, sample.rows] = z * w * (problem.y[0] - mean) / (1 - leverage)
-    influence = bread @ weights.influence(scores)
-    subjects = len(np.unique(weights.subject[attendance.observed | attendance.at_risk]))
-    sandwich = influence @ influence.T * subjects / (subjects - 1)
-    if plain.firth:
-        sandwich = at_least(sandwich, bread * w.mean())
-    covariances = plain.covariances.copy()
-    covariances[0][np.ix_(basis.kept, basis.kept)] = (
-        basis.to_coefficients @ sandwich @ basis.to_coefficients.T
-    )
-    figures = {"missing_model": str(weights.model), **weights.figures()}
-    title = (
-        f"Weighted GEE ({family.name})"
-        if attendance.panel
-        else f"{plain.title}, inverse probability weighted"
-    )
-    panel = attendance.panel
-    return WeightedFit.of(
-        plain,
-        model=panel and GEE(panel.id, panel.time, correlation="independence"),
-        title=title,
-        covariances=covariances,
-        complete_df=np.inf,
-        robust=None,
-        figures=figures,
-        notices=distinct(plain.notices, attendance.notices),
-        weights=weights,
-    )
+    if isinstance(regression.model, GEE):
+        regression = replace(
+            regression, model=replace(regression.model, correlation="independence")
+        )
+    sample = Sample.of(weights.attendance.table, regression, within=weights.values > 0)
+    sample = replace(sample, estimated_weights=weights.values)
+    return WeightedFit.from_fit(fit_with(_InverseProbability(sample, weights)), weights=weights)

@@ -16,6 +16,7 @@ from pybridge.formula.formula import Formula
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import binary_problem, estimate, orthonormal
+from pybridge.numerics.sandwich import totals_by
 from pybridge.screens.attendance import Attendance
 
 HOPELESS = 0.02  # a chance of being observed too small for anyone to stand in for those lost
@@ -95,27 +96,22 @@ class Weights:
         panel = self.attendance.panel
         return panel.subject if panel else np.arange(self.attendance.table.rows)
 
-    def influence(self, scores: Array) -> Array:
-        """Weighted scores (terms, rows) summed by subject, allowing for estimated weights.
+    def totals(self, rows: Array, scores: Array) -> Array:
+        """The weighted scores (terms, these rows) of each subject, allowing for estimated weights.
 
         With S the logistic model's scores and I its information: U + (∂U/∂α) I⁻¹ S.
         """
-        by_subject = np.array([np.bincount(self.subject, row) for row in scores])
-        if self.responded.all():
-            return by_subject
-        log_slope = -self._accumulate(self.s * (1 - self.chance)) * (self.values == self.untrimmed)
-        information = self.s * (self.chance * (1 - self.chance)) @ self.s.T
-        members = self.subject[self.attendance.at_risk]
-        own = np.array(
-            [
-                np.bincount(members, row, by_subject.shape[1])
-                for row in self.s * (self.responded - self.chance)
-            ]
-        )
-        return (
-            by_subject
-            + scores @ log_slope.T @ np.linalg.pinv(information, 1e-9, hermitian=True) @ own
-        )
+        subject, at_risk = self.subject, self.attendance.at_risk
+        count = subject.max() + 1
+        totals = totals_by(subject[rows], scores, count)
+        if not self.responded.all():
+            is_uncapped = self.values == self.untrimmed
+            log_slope = -self._accumulate(self.s * (1 - self.chance)) * is_uncapped
+            information = self.s * (self.chance * (1 - self.chance)) @ self.s.T
+            own = totals_by(subject[at_risk], self.s * (self.responded - self.chance), count)
+            inverse = np.linalg.pinv(information, 1e-9, hermitian=True)
+            totals = totals + scores @ log_slope[:, rows].T @ inverse @ own
+        return totals[:, np.unique(subject[self.attendance.observed | at_risk])]
 
     def figures(self) -> dict[str, float]:
         used = self.values[self.attendance.observed]

@@ -11,7 +11,8 @@ from pybridge.comparison import baseline
 from pybridge.formula import matrix as design
 from pybridge.mnar import reference
 from pybridge.mnar.delta import shifts
-from pybridge.models import arms, regression, sample
+from pybridge.models import regression, sample
+from pybridge.models.estimands import differences
 from tests.support import cohort, survival
 
 TRIAL = trial(120).drop(columns="high")
@@ -42,7 +43,7 @@ def average_over_those_who_stayed(patch):
     def stayers(values, subject, visit):
         return (np.flatnonzero(visit == j) for j in range(visit.max() + 1))
 
-    patch.setattr(arms, "_rows_by_visit", stayers)
+    patch.setattr(differences, "_rows_by_visit", stayers)
 
 
 def shift_by_too_little(patch):

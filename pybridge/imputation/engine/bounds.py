@@ -90,8 +90,11 @@ class Bounds:
                 "values were taken to be censored, as by a detection limit."
             )
             return [
-                Notice("censored", 
-                    fact, "If the bounds are a plausible range, check their unit.", (self.subject,)
+                Notice(
+                    "censored",
+                    fact,
+                    "If the bounds are a plausible range, check their unit.",
+                    (self.subject,),
                 )
             ]
         fact = f"{outside:,} observed values of '{name}' lie outside its bounds; they were kept."

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from pybridge.data.columns import Column
 from pybridge.data.table import Table
-from pybridge.formula.formula import Formula, term_label
+from pybridge.formula.formula import Formula
 from pybridge.formula.matrix import ModelMatrix
 from pybridge.imputation.engine.scale import Curve, hyperbola
 from pybridge.limits import require_columns
@@ -88,7 +88,7 @@ class Layout:
         self._parts[None] = design, np.arange(len(design.names))
         for name in self.extra_columns:
             terms = [t for t in design.formula.terms if any(name in v.columns for v in t)]
-            positions = [j for term in terms for j in design.spans[term_label(term)]]
+            positions = [j for term in terms for j in design.spans[term]]
             self._parts[name] = design.restricted_to(terms), np.array(positions)
 
     def encode(self, name: str, values: Array) -> Array:

@@ -17,7 +17,7 @@ from pybridge.imputation.engine.support import Support
 from pybridge.numerics.donors import as_uniform
 from pybridge.numerics.linalg import Array, gram
 
-Method = Callable[["Visit"], Array]
+Draw = Callable[["Visit"], Array]
 
 _PROPOSALS = 10  # for a hole, where bounds or the analysis model choose among them
 
@@ -25,7 +25,7 @@ _PROPOSALS = 10  # for a hole, where bounds or the analysis model choose among t
 @dataclass(frozen=True, eq=False)
 class Step:
     column: Column
-    method: Method
+    method: Draw
     terms: Array
     """The positions in the design of the intercept and the predictors."""
     fitted: Array

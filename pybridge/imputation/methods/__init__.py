@@ -1,28 +1,15 @@
-"""The built-in methods. Each takes a `Visit`, draws its parameters, and returns imputations."""
+"""The built-in methods. A new one is a file with its `Method`, and its entry here."""
 
-from pybridge.imputation.methods.cart import cart
-from pybridge.imputation.methods.logreg import logreg
-from pybridge.imputation.methods.lrd import lrd
-from pybridge.imputation.methods.negbin import negbin
-from pybridge.imputation.methods.norm import norm
-from pybridge.imputation.methods.pmm import pmm
-from pybridge.imputation.methods.polr import polr
-from pybridge.imputation.methods.polyreg import polyreg
+from __future__ import annotations
 
-METHODS = {m.__name__: m for m in (lrd, pmm, norm, negbin, logreg, polyreg, polr, cart)}
-METHODS["tobit"] = norm
-DEFAULTS = {"continuous": "lrd", "binary": "logreg", "nominal": "polyreg", "ordinal": "polr"}
-COMPATIBLE = ("lrd", "norm", "tobit", "negbin", "logreg", "polyreg", "polr")
-"""The methods whose draws an analysis model's likelihood can weigh."""
-SUITS = {
-    "lrd": ("continuous",),
-    "pmm": ("continuous", "binary", "ordinal"),
-    "norm": ("continuous",),
-    "tobit": ("continuous",),
-    "negbin": ("continuous",),
-    "mvn": ("continuous",),
-    "logreg": ("binary",),
-    "polyreg": ("binary", "nominal", "ordinal"),
-    "polr": ("binary", "ordinal"),
-    "cart": ("continuous", "binary", "nominal", "ordinal"),
-}
+from pybridge.imputation.methods.cart import CART
+from pybridge.imputation.methods.logreg import LOGREG
+from pybridge.imputation.methods.lrd import LRD
+from pybridge.imputation.methods.negbin import NEGBIN
+from pybridge.imputation.methods.norm import MVN, NORM, TOBIT
+from pybridge.imputation.methods.pmm import PMM
+from pybridge.imputation.methods.polr import POLR
+from pybridge.imputation.methods.polyreg import POLYREG
+
+METHODS = {m.name: m for m in (LRD, PMM, NORM, TOBIT, NEGBIN, MVN, LOGREG, POLYREG, POLR, CART)}
+DEFAULTS = {"continuous": LRD, "binary": LOGREG, "nominal": POLYREG, "ordinal": POLR}

@@ -6,6 +6,7 @@ import numpy as np
 
 from pybridge.errors import PybridgeError
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import Method
 from pybridge.numerics.linalg import Array
 
 _LEAF = 5
@@ -39,3 +40,14 @@ def cart(visit: Visit) -> Array:
         first, stop = (np.searchsorted(leaves[order], wanted + step) for step in (0, 1))
         imputed.append(y[sample[order[random.integers(first, stop)]]])
     return np.array(imputed)
+
+
+CART = Method(
+    "cart",
+    cart,
+    "classification and regression trees",
+    ("continuous", "binary", "nominal", "ordinal"),
+    from_donors=True,
+    in_r="cart",
+    in_mice=True,
+)

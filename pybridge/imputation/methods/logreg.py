@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.posterior import (
     draw_levels,
     draw_near_mode,
@@ -29,3 +30,14 @@ def draw_logistic(visit: Visit) -> Array:
     start[0] = np.log(counts[1] / counts[0])
     model = partial(GLM, family=BINOMIAL, weights=visit.step.weights)
     return draw_near_mode(visit, of_codes(visit, model), visit.prior(), start)
+
+
+LOGREG = Method(
+    "logreg",
+    logreg,
+    "logistic regression",
+    ("binary",),
+    compatible=True,
+    in_r="logreg",
+    in_mice=True,
+)

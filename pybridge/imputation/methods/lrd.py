@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import CONTINUOUS, Method
 from pybridge.imputation.methods.posterior import draw_linear
 from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
@@ -50,3 +51,14 @@ def _slope_off_the_spikes(visit: Visit, fitted: Array, scaled: Array, free: Arra
     variance = np.maximum(total - cross**2 / (square + 1e-9), 0) / (rows - 2) + 1e-12
     precision = square + variance  # as if from a prior with SD 1, where predictions hardly vary
     return cross / precision + np.sqrt(variance / precision) * visit.random.normal(1)
+
+
+LRD = Method(
+    "lrd",
+    lrd,
+    "regression with local residual draws",
+    CONTINUOUS,
+    compatible=True,
+    shaped=True,
+    in_r="lrd",
+)

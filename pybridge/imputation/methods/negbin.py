@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import CONTINUOUS, Method
 from pybridge.imputation.methods.posterior import draw_near_mode
 from pybridge.numerics.linalg import Array, apply, combine, gram
 from pybridge.numerics.newton import Point
@@ -67,3 +68,14 @@ def _point(x: Array, y: Array, alpha: Array, fitted: Array, theta: Array) -> Poi
         apply(x, (y - mean) * damping),
         lambda sets: gram(x[sets], (mean * (1 + alpha * y) * damping**2)[sets]),
     )
+
+
+NEGBIN = Method(
+    "negbin",
+    negbin,
+    "negative binomial regression",
+    CONTINUOUS,
+    compatible=True,
+    of_counts=True,
+    in_r="negbin",
+)

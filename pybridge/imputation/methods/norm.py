@@ -11,6 +11,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from pybridge.imputation.engine.support import reach_of
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import CONTINUOUS, Method
 from pybridge.imputation.methods.posterior import draw_linear
 from pybridge.numerics.linalg import Array, combine
 
@@ -40,3 +41,20 @@ def _truncated_normal(low: Array, high: Array, uniform: Array) -> Array:
     ends = log_ndtr(sign * low), log_ndtr(sign * high)
     uniform = np.maximum(uniform, 1e-300)
     return sign * ndtri_exp(np.logaddexp(ends[0] + np.log1p(-uniform), ends[1] + np.log(uniform)))
+
+
+NORM = Method(
+    "norm",
+    norm,
+    "Bayesian linear regression",
+    CONTINUOUS,
+    compatible=True,
+    in_r="norm",
+    in_mice=True,
+)
+
+
+TOBIT = Method(
+    "tobit", norm, "censored normal regression", CONTINUOUS, compatible=True, censored=True
+)
+MVN = Method("mvn", None, "a multivariate normal model", CONTINUOUS, in_r="norm", in_mice=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.posterior import draw_linear
 from pybridge.numerics.linalg import Array, combine
 
@@ -30,3 +31,14 @@ def pmm(visit: Visit) -> Array:
         draws = visit.random.exponential(len(rows)), visit.random.uniform(first.shape[1])
         chosen = among_ties(chosen.ravel(), tied, *map(np.ravel, draws)).reshape(first.shape)
     return y.take(order.take(chosen))
+
+
+PMM = Method(
+    "pmm",
+    pmm,
+    "predictive mean matching with five donors",
+    ("continuous", "binary", "ordinal"),
+    from_donors=True,
+    in_r="pmm",
+    in_mice=True,
+)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.posterior import (
     draw_levels,
     draw_near_mode,
@@ -27,3 +28,14 @@ def polr(visit: Visit) -> Array:
     model = of_codes(visit, lambda x, codes: Ordinal(x[:, 1:], codes, len(counts), weights))
     theta = draw_near_mode(visit, model, prior, start)
     return draw_levels(visit, Ordinal.probabilities(theta, visit.x_missing[:, 1:]))
+
+
+POLR = Method(
+    "polr",
+    polr,
+    "proportional-odds regression",
+    ("binary", "ordinal"),
+    compatible=True,
+    in_r="polr",
+    in_mice=True,
+)

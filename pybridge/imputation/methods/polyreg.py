@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pybridge.imputation.engine.visit import Visit
+from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.posterior import (
     draw_levels,
     draw_near_mode,
@@ -31,3 +32,14 @@ def polyreg(visit: Visit) -> Array:
         visit, of_codes(visit, model), visit.memory["joint prior"], start.ravel()
     )
     return draw_levels(visit, Multinomial.evaluate(theta, visit.x_missing)[0])
+
+
+POLYREG = Method(
+    "polyreg",
+    polyreg,
+    "multinomial regression",
+    ("binary", "nominal", "ordinal"),
+    compatible=True,
+    in_r="polyreg",
+    in_mice=True,
+)

@@ -19,10 +19,10 @@ import numpy as np
 
 from pybridge.imputation.engine.chains import Chains
 from pybridge.imputation.engine.layout import Layout
-from pybridge.imputation.engine.visit import Method, Step, Visit
-from pybridge.imputation.methods import METHODS
+from pybridge.imputation.engine.visit import Draw, Step, Visit
 from pybridge.imputation.methods.logreg import draw_logistic
 from pybridge.imputation.methods.negbin import draw_counts, log_likelihood
+from pybridge.imputation.methods.norm import norm
 from pybridge.imputation.methods.posterior import draw_linear, draw_near_mode, not_converged
 from pybridge.imputation.model.substantive import Substantive
 from pybridge.numerics.cox import Cox, tied
@@ -55,7 +55,7 @@ class OutcomeModel:
             self.time, status = (e.values(table.observed)[0] for e in substantive.formula.response)
             self.event = status == substantive.event
             fitted, terms = fitted & np.isfinite(self.time + status), terms[1:]
-        self.step = Step(table[substantive.outcome], METHODS["norm"], terms, fitted)
+        self.step = Step(table[substantive.outcome], norm, terms, fitted)
 
     def loosening(self, step: Step) -> Step:
         """The step between the direct opening sweeps and this compatible one.
@@ -134,7 +134,7 @@ class OutcomeModel:
         return slopes, density
 
 
-def _loosened(method: Method, with_column: Array, outcome: int, visit: Visit) -> Array:
+def _loosened(method: Draw, with_column: Array, outcome: int, visit: Visit) -> Array:
     state, name = visit.chains.state, visit.step.column.name
     gram = visit.chains.gram + 1e-6 * np.eye(visit.chains.layout.width)
 

@@ -17,7 +17,7 @@ from pybridge.imputation.model.compatible import OutcomeModel
 from pybridge.imputation.model.pilot import Pilot, Shape
 from pybridge.imputation.model.predictors import Chooser
 from pybridge.imputation.model.specification import Specification
-from pybridge.imputation.plan import COMPATIBLE_DETAIL, ECHO, ColumnPlan
+from pybridge.imputation.plan import ColumnPlan, Omission
 from pybridge.numerics.linalg import Array
 from pybridge.text import listed
 
@@ -27,7 +27,7 @@ class _Equation:
     name: str
     fitted: Array
     predictors: list[str]
-    left_out: dict[str, str]
+    left_out: dict[str, Omission]
     shape: Shape
 
 
@@ -46,7 +46,7 @@ class Equations:
         self.bounds, self.group = bounds, group
         self.formula = spec.substantive.formula if spec.substantive else None
         self.layout = Layout(table, spec.names, self.formula)
-        censored = [name for name in targets if spec.methods[name] == "tobit"]
+        censored = [name for name in targets if spec.methods[name].censored]
         self.scales = {name: self._scale_of_censored(name) for name in censored}
         logs = {name: Curve.of_censored(scale) for name, scale in self.scales.items() if scale}
         pilot = Pilot(self.layout, logs)
@@ -84,7 +84,7 @@ class Equations:
     def _add_steps(self, equation: _Equation, chooser: Chooser) -> None:
         spec, step = self.spec, self._direct(equation)
         parts = self._split_for_twins(step, equation, chooser)
-        echoed = any(equation.left_out.get(other) == ECHO for other in spec.analysed)
+        echoed = any(equation.left_out.get(other) is Omission.ECHO for other in spec.analysed)
         fittable = spec.substantive is not None and spec.substantive.can_be_fitted(self.table)
         compatible = fittable and spec.is_compatible(equation.name) and not echoed
         weighed = compatible and step.method is not _only_value
@@ -96,7 +96,7 @@ class Equations:
         spec, column = self.spec, self.table[name]
         fitted = ~column.missing & self._applicable(name)
         bounds, method = self.bounds.get(name, Bounds()), spec.methods[name]
-        usable = fitted if method == "tobit" else fitted & bounds.hold(column.values)
+        usable = fitted if method.censored else fitted & bounds.hold(column.values)
         if usable.sum() < 2:
             raise DataError(
                 f"'{name}' has too few usable observed values{self.group} to impute from."
@@ -104,10 +104,10 @@ class Equations:
         predictors, left_out = chooser.choose(name, fitted)
         shape = Shape()
         plain = spec.substantive.as_they_stand if spec.substantive and name == spec.outcome else []
-        if method == "lrd":
+        if method.shaped:
             terms = self.layout.terms(predictors, nonlinear=name == spec.outcome)
             shape = pilot.shape(name, fitted, terms, predictors, plain)
-        elif method == "tobit":
+        elif method.censored:
             logged = pilot.skewed([other for other in predictors if other not in plain])
             shape = Shape(self.scales[name], (), logged) if self.scales[name] else Shape()
             fitted = self._applicable(name)
@@ -127,9 +127,11 @@ class Equations:
 
     def _direct(self, equation: _Equation) -> Step:
         name, column = equation.name, self.table[equation.name]
+        draw = self.spec.methods[name].draw
+        assert draw is not None
         step = Step(
             column,
-            self.spec.method_of(name),
+            draw,
             self._terms(equation, equation.predictors),
             equation.fitted,
             bounds=self.bounds.get(name, Bounds()),
@@ -212,11 +214,16 @@ class Equations:
         if name in spec.conditions:
             details.append(f"only where {spec.conditions[name].test.label}")
         if compatible:
-            details.append(COMPATIBLE_DETAIL)
-        method = spec.methods[name]
-        label = method if isinstance(method, str) else getattr(method, "__name__", "custom")
-        predictors = tuple(equation.predictors)
-        return ColumnPlan(name, label, predictors, equation.left_out, ", ".join(details))
+            details.append("compatible with the analysis model")
+        return ColumnPlan(
+            name,
+            spec.methods[name].name,
+            tuple(equation.predictors),
+            equation.left_out,
+            ", ".join(details),
+            compatible=compatible,
+            restricted=name in spec.bounds or name in spec.conditions,
+        )
 
 
 def _only_value(visit: Visit) -> Array:

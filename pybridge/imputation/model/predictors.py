@@ -11,7 +11,7 @@ from pybridge.data.declarations import as_names
 from pybridge.errors import DataError, require_known
 from pybridge.imputation.model.pilot import Pilot
 from pybridge.imputation.model.specification import Specification
-from pybridge.imputation.plan import ECHO
+from pybridge.imputation.plan import Omission
 from pybridge.numerics.linalg import Array, pairwise_correlation, standardise
 
 _MIN_CORRELATION = 0.1
@@ -36,7 +36,7 @@ class Chooser:
         for name in self.options.keys() - set(self.names):
             require_known(name, table.names, "column")
 
-    def choose(self, name: str, fitted: Array) -> tuple[list[str], dict[str, str]]:
+    def choose(self, name: str, fitted: Array) -> tuple[list[str], dict[str, Omission]]:
         fitted_rows = int(fitted.sum())
         spec, wish = self.specification, self.options.get(name)
         left_out = self._circular(name)
@@ -52,7 +52,7 @@ class Chooser:
             for other in chosen:
                 require_known(other, [*self.names, *spec.by], "usable predictor")
             left_out |= {
-                o: "not in your list" for o in self.names if o not in [*chosen, *outcomes, name]
+                o: Omission.NOT_LISTED for o in self.names if o not in [*chosen, *outcomes, name]
             }
         others = [other for other in self.names if other != name and other not in left_out]
         if wish is None:
@@ -60,7 +60,9 @@ class Chooser:
             self.echoes[name] = self._echoes(name, fitted, [o for o in others if o not in left_out])
             missing_rows = self.table[name].missing_rows
             left_out |= {
-                o: ECHO for o in self.echoes[name] if self.table[o].missing[missing_rows].all()
+                o: Omission.ECHO
+                for o in self.echoes[name]
+                if self.table[o].missing[missing_rows].all()
             }
             others = [other for other in others if other not in left_out]
         room = max(2, fitted_rows // 2)
@@ -75,18 +77,18 @@ class Chooser:
             for rank, other in enumerate(ranked):
                 optional = wish == "auto" and other not in analysed
                 if optional and strength[other] < _MIN_CORRELATION:
-                    left_out[other] = f"correlation below {_MIN_CORRELATION}"
+                    left_out[other] = Omission.UNCORRELATED
                 elif optional and rank >= _MAX_AUTOMATIC:
-                    left_out[other] = f"not among the {_MAX_AUTOMATIC} most correlated"
+                    left_out[other] = Omission.NOT_STRONGEST
                 elif self.table[other].width >= room:
-                    left_out[other] = CROWDED
+                    left_out[other] = Omission.CROWDED
                 else:
                     room -= self.table[other].width
         return [other for other in others if other not in left_out], left_out
 
     def _weak(
         self, name: str, fitted: Array, others: list[str], wanted: list[str]
-    ) -> dict[str, str]:
+    ) -> dict[str, Omission]:
         """Where auxiliaries are many, those that tell nothing. Each would add its noise.
 
         Their bias, in standard errors, grows as their number over the root of the rows. With no
@@ -100,7 +102,11 @@ class Chooser:
         if sum(self.table[other].width for other in auxiliaries) <= room:
             return {}
         useful = self.pilot.useful(name, fitted, kept, auxiliaries)
-        return {other: WEAK if wanted else CROWDED for other in auxiliaries if other not in useful}
+        return {
+            other: Omission.WEAK if wanted else Omission.CROWDED
+            for other in auxiliaries
+            if other not in useful
+        }
 
     def _echoes(self, name: str, fitted: Array, others: list[str]) -> list[str]:
         """Columns that nearly fix this one but are missing with it, as BMI is with height.
@@ -128,20 +134,18 @@ class Chooser:
             if (r > _TWINS and other != name) or other in self.echoes.get(name, ())
         ]
 
-    def _circular(self, name: str) -> dict[str, str]:
+    def _circular(self, name: str) -> dict[str, Omission]:
         spec = self.specification
         left_out = {n: why for n, why in spec.replaced.items() if n != name}
-        left_out |= dict.fromkeys(
-            sorted(spec.options.unrelated.get(name, ())), "a condition links them"
-        )
+        left_out |= dict.fromkeys(sorted(spec.options.unrelated.get(name, ())), Omission.LINKED)
         depends = {name}
         for derivation in spec.derivations:
             if depends.intersection(part.name for part in derivation.parts):
                 depends.add(derivation.target.name)
-                left_out[derivation.target.name] = "derived from it"
+                left_out[derivation.target.name] = Omission.DERIVED
         for condition in spec.conditions.values():
             if depends.intersection(condition.test.columns):
-                left_out[condition.column] = "applies depending on it"
+                left_out[condition.column] = Omission.CONDITIONAL
         return {other: why for other, why in left_out.items() if other in self.names}
 
     @cached_property
@@ -171,7 +175,3 @@ class Chooser:
             z,
             starts,
         )
-
-
-CROWDED = "too many predictors for the rows observed"
-WEAK = "one of many auxiliaries, and predicts neither it nor its being missing"

@@ -1,4 +1,4 @@
-"""The user's wishes for an imputation, checked against the data and completed with defaults."""
+"""The user's options for an imputation, checked against the data and completed with defaults."""
 
 from __future__ import annotations
 
@@ -15,14 +15,19 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError, require_known
 from pybridge.formula.events import event_indicator
 from pybridge.formula.expression import Expression
-from pybridge.formula.formula import Formula
+from pybridge.formula.formula import Formula, Term, columns_of
+from pybridge.formula.syntax import walk
 from pybridge.imputation.engine.bounds import Bounds, detection_limits
-from pybridge.imputation.engine.visit import Method
-from pybridge.imputation.methods import COMPATIBLE, DEFAULTS, METHODS, SUITS
+from pybridge.imputation.engine.visit import Draw
+from pybridge.imputation.methods import DEFAULTS, METHODS
+from pybridge.imputation.methods.method import Method
+from pybridge.imputation.methods.negbin import NEGBIN
+from pybridge.imputation.methods.norm import MVN, TOBIT
 from pybridge.imputation.model.conditions import Condition
 from pybridge.imputation.model.substantive import HAZARD, Substantive, as_survival, is_whole
-from pybridge.imputation.plan import COMPUTED
+from pybridge.imputation.plan import DERIVED, ColumnPlan, Omission
 from pybridge.numerics.cox import nelson_aalen
+from pybridge.numerics.families import BINOMIAL, COUNTS, Family
 from pybridge.relations.derivation import Derivation, set_aside_redundant, settle
 from pybridge.relations.normal_model import unseen_levels
 from pybridge.text import listed
@@ -34,7 +39,7 @@ class Options:
 
     columns: Iterable[str] | None = None
     exclude: Iterable[str] = ()
-    method: str | Method | Mapping[str, str | Method] | None = None
+    method: str | Draw | Mapping[str, str | Draw] | None = None
     predictors: str | Mapping[str, str | Sequence[str]] | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)
     applies: Mapping[str, str] = field(default_factory=dict)
@@ -42,7 +47,7 @@ class Options:
     derived: Mapping[str, str] = field(default_factory=dict)
     by: str | Iterable[str] = ()
     formula: Formula | None = None
-    family: str | None = None
+    family: Family | None = None
     protected: Iterable[str] = ()
     """Columns that will be analysed, in a model that the formula does not give."""
     unrelated: Mapping[str, set[str]] = field(default_factory=dict)
@@ -109,12 +114,12 @@ class Specification:
         }
         self._respect_formula()
         self.methods = self._methods()
-        self.respected += self._respected_terms()
+        self.respected = self._respected_terms()
         for name in options.bounds:
             if name in options.derived:
                 raise DataError(f"'{name}' is derived; give bounds to its parts.")
             values = self._where_it_applies(self.table, name)[name].values
-            censored = self.methods.get(name) == "tobit"
+            censored = name in self.methods and self.methods[name].censored
             self.notices += self.bounds[name].notices(name, values, censored)
 
     def _where_it_applies(self, table: Table, name: str) -> Table:
@@ -126,8 +131,8 @@ class Specification:
 
     def _respect_formula(self) -> None:
         self.substantive: Substantive | None = None
-        self.replaced: dict[str, str] = {}
-        self.respected: tuple[str, ...] = ()
+        self.replaced: dict[str, Omission] = {}
+        self.survival: str | None = None
         formula = self.formula
         if formula is None:
             return
@@ -140,14 +145,12 @@ class Specification:
             self.table = self.table.with_columns([Column(HAZARD, "continuous", hazard)])
             self.names.append(HAZARD)
             self.analysed.append(HAZARD)
-            self.replaced = dict.fromkeys(
-                formula.response[0].columns, "the hazard stands in for it"
-            )
-            self.respected = (formula.outcome_label,)
+            self.replaced = dict.fromkeys(formula.response[0].columns, Omission.HAZARD)
+            self.survival = formula.outcome_label
         self.substantive = Substantive.of(formula, self.options.family, self.table, self.names)
         if self.substantive:
             outcome = self.table[self.substantive.outcome]
-            proportion = self.options.family == "binomial" and formula.response[0].is_column
+            proportion = self.options.family is BINOMIAL and formula.response[0].is_column
             if proportion and outcome.kind == "continuous":
                 self.bounds.setdefault(outcome.name, Bounds(0.0, 1.0, "between 0 and 1"))
 
@@ -159,7 +162,7 @@ class Specification:
 
     @property
     def censored(self) -> bool:
-        return "tobit" in self.methods.values()
+        return any(method.censored for method in self.methods.values())
 
     def is_compatible(self, name: str) -> bool:
         """Whether the analysis model's likelihood weighs this column's draws.
@@ -173,68 +176,76 @@ class Specification:
             tuple(p.name for p in d.parts) for d in self.passive if d.target.name in covariates
         ]
         free = not any(name in columns for columns in leads)
-        return name in covariates and free and self.methods[name] in COMPATIBLE
+        return name in covariates and free and self.methods[name].compatible
 
-    def _respected_terms(self) -> tuple[str, ...]:
+    def _respected_terms(self) -> dict[Term, tuple[str, ...]]:
         model = self.substantive
-        if model is None or self.methods.get(model.outcome) == "mvn":
-            return ()
+        if model is None or self.methods.get(model.outcome) is MVN:
+            return {}
         direct = {name for name in self.targets if not self.is_compatible(name)}
-        return tuple(
-            label
-            for term, label in model.labels.items()
-            if not any(direct.intersection(variable.columns) for variable in term)
-        )
+        return {t: labels for t, labels in model.labels.items() if direct.isdisjoint(columns_of(t))}
 
-    def _methods(self) -> dict[str, str | Method]:
-        wish = self.options.method
-        given = dict(wish) if isinstance(wish, Mapping) else {}
-        for name in given:
-            require_known(name, self.table.names, "column")
-        methods: dict[str, str | Method] = {}
-        for name in self.targets:
-            kind = self.table[name].kind
-            if kind == "continuous" and self.formula and self.formula.takes_as_factor(name):
-                kind = "nominal"
-            usual = self._usual(name, kind)
-            method: Any = given.get(
-                name, usual if wish is None or isinstance(wish, Mapping) else wish
-            )
-            if not callable(method):
-                require_known(method, SUITS, "method")
-                if kind not in SUITS[method] and name in given:
-                    raise DataError(
-                        f"'{name}' is {kind}, and {method} imputes "
-                        f"{listed(SUITS[method], quote='')} columns."
-                    )
-                method = method if kind in SUITS[method] else usual
+    def _methods(self) -> dict[str, Method]:
+        if isinstance(self.options.method, Mapping):
+            for name in self.options.method:
+                require_known(name, self.table.names, "column")
+        methods = {name: self._method(name) for name in self.targets}
+        for name, method in methods.items():
+            if method.suits:  # The user's own is checked as it runs.
                 self._require_suitable(name, method)
-            methods[name] = method
         return methods
 
-    def _usual(self, name: str, kind: str) -> str:
+    def _method(self, name: str) -> Method:
+        """One that is asked for all the columns applies to those that it suits."""
+        kind, asked = self.table[name].kind, self.options.method
+        if kind == "continuous" and self.formula and self.formula.takes_as_factor(name):
+            kind = "nominal"
+        choice = asked.get(name) if isinstance(asked, Mapping) else asked
+        if choice is None:
+            return self._usual(name, kind)
+        if callable(choice):
+            return Method.of_user(choice)
+        require_known(choice, METHODS, "method")
+        if kind in METHODS[choice].suits:
+            return METHODS[choice]
+        if isinstance(asked, Mapping):
+            suited = listed(METHODS[choice].suits, quote="")
+            raise DataError(f"'{name}' is {kind}, and {choice} imputes {suited} columns.")
+        return self._usual(name, kind)
+
+    def _usual(self, name: str, kind: str) -> Method:
         if name in self.bounds and self.bounds[name].censored:
-            return "tobit"
+            return TOBIT
         counted = self.substantive and self.substantive.model == "count" and name == self.outcome
-        return "negbin" if counted and is_whole(self.table[name]) else DEFAULTS[kind]
+        return NEGBIN if counted and is_whole(self.table[name]) else DEFAULTS[kind]
 
-    def _require_suitable(self, name: str, method: str) -> None:
+    def _require_suitable(self, name: str, method: Method) -> None:
         bounds, column = self.bounds.get(name, Bounds()), self.table[name]
-        if method == "mvn" and (bounds.given or name in self.conditions):
+        if method is MVN and (bounds.given or name in self.conditions):
             raise DataError(f"mvn cannot keep bounds or conditions; use norm for '{name}'.")
-        if method != "tobit" and bounds.censored and not bounds.hold(column.values).any():
+        if bounds.censored and not method.censored and not bounds.hold(column.values).any():
             raise DataError(
-                f"No observed value of '{name}' lies within the bounds, so {method} has nothing "
-                "to learn from. If its missing values are censored, use tobit."
+                f"No observed value of '{name}' lies within the bounds, so {method.name} has "
+                "nothing to learn from. If its missing values are censored, use tobit."
             )
-        if bounds.by_row and method in ("pmm", "cart"):
-            raise DataError(f"{method} cannot keep bounds that are columns; use lrd for '{name}'.")
-        if method == "negbin" and not (is_whole(column) and column.support[0] >= 0):
-            raise DataError(f"negbin imputes counts, which '{name}' is not.")
+        if bounds.by_row and method.from_donors:
+            raise DataError(
+                f"{method.name} cannot keep bounds that are columns; use lrd for '{name}'."
+            )
+        if method.of_counts and not COUNTS.hold(column.support):
+            raise DataError(f"{method.name} imputes counts, which '{name}' is not.")
 
-    def method_of(self, name: str) -> Method:
-        method = self.methods[name]
-        return METHODS[method] if isinstance(method, str) else method
+    def derived_plan(self, derivation: Derivation) -> ColumnPlan:
+        definition = derivation.definition
+        nodes = [node for term in self.respected for one in term for node in walk(one.tree)]
+        return ColumnPlan(
+            derivation.target.name,
+            DERIVED,
+            detail=derivation.description,
+            parts=tuple(part.name for part in derivation.parts),
+            definition=definition.label if definition else "",
+            in_analysis=definition is not None and definition.tree in nodes,
+        )
 
 
 def _derivation(table: Table, name: str, text: str) -> Derivation:
@@ -248,7 +259,9 @@ def _derivation(table: Table, name: str, text: str) -> Derivation:
             f"'{name}' is far from {expression.label} in {wrong.sum():,} observed rows. Check the "
             "expression and its units."
         )
-    return Derivation(table[name], parts, expression.values, COMPUTED + expression.label)
+    return Derivation(
+        table[name], parts, expression.values, f"computed as {expression.label}", expression
+    )
 
 
 def _in_order(derivations: list[Derivation]) -> list[Derivation]:

@@ -11,11 +11,11 @@ from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.formula.events import event_indicator
 from pybridge.formula.expression import Expression
-from pybridge.formula.formula import Formula, Term, term_label
+from pybridge.formula.formula import Formula, Term, labels_of
 from pybridge.formula.syntax import call, joined, written
+from pybridge.numerics.families import CATEGORIES, Family
 
 HAZARD = "(cumulative hazard)"
-COUNTS = ("poisson", "quasipoisson", "negative_binomial")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +28,14 @@ class Substantive:
     """The column whose model this is; for a survival outcome, its status."""
     response: Expression | None
     """The function of that column that a linear model is for, if not the column itself."""
-    labels: dict[Term, str]
+    labels: dict[Term, tuple[str, ...]]
     """The nonlinear terms and the offsets, as the plan names them."""
     event: float | None = None
     """The status that is the event, for a survival outcome."""
 
     @staticmethod
     def of(
-        formula: Formula, family: str | None, table: Table, names: Collection[str]
+        formula: Formula, family: Family | None, table: Table, names: Collection[str]
     ) -> Substantive | None:
         """None where the outcome can only be one predictor among others, such as an ordinal one.
 
@@ -56,7 +56,7 @@ class Substantive:
             event = event_indicator(response, response.values(table.observed)[0], None)[1]
         elif column.kind == "binary":
             model = "logistic"
-        elif column.kind != "continuous" or (family in ("ordinal", "multinomial") and plain):
+        elif column.kind != "continuous" or (family and family.outcomes == CATEGORIES and plain):
             return None
         elif response.is_column and column.support[0] >= 0 and _is_count(column, formula, family):
             model = "count"
@@ -68,8 +68,8 @@ class Substantive:
             for term in terms
             if all(n in names or not table[n].missing_rows.size for v in term for n in v.columns)
         ]
-        labels = {term: term_label(term) for term in formula.nonlinear}
-        labels |= {(part,): f"offset({written(part.tree)})" for part in formula.offsets}
+        labels = {term: labels_of(term) for term in formula.nonlinear}
+        labels |= {(part,): (f"offset({written(part.tree)})",) for part in formula.offsets}
         labels = {term: label for term, label in labels.items() if term in usable}
         return Substantive(
             model,
@@ -100,15 +100,15 @@ class Substantive:
     @property
     def stand_ins(self) -> list[str]:
         """The columns that stand for the outcome in the regression of another column."""
-        return [self.outcome, *[HAZARD] * (self.model == "Cox")]
+        return [self.outcome, HAZARD] if self.model == "Cox" else [self.outcome]
 
 
-def as_survival(formula: Formula, family: str | None, table: Table) -> Formula | None:
+def as_survival(formula: Formula, family: Family | None, table: Table) -> Formula | None:
     """A Poisson model of single events over person-time is a survival model, with a flat hazard.
 
     The time is then part of the outcome, and must not be taken for a covariate.
     """
-    if family not in COUNTS or formula.pair or not formula.offsets:
+    if not (family and family.of_counts) or formula.pair or not formula.offsets:
         return None
     events = formula.response[0]
     exposure = Expression(call("exp", joined("+", [part.tree for part in formula.offsets])), table)
@@ -125,5 +125,5 @@ def is_whole(column: Column) -> bool:
     return bool((column.support == np.rint(column.support)).all())
 
 
-def _is_count(column: Column, formula: Formula, family: str | None) -> bool:
-    return family in COUNTS or (family is None and bool(formula.offsets) and is_whole(column))
+def _is_count(column: Column, formula: Formula, family: Family | None) -> bool:
+    return family.of_counts if family else bool(formula.offsets) and is_whole(column)

@@ -126,4 +126,9 @@ def _notice(clause: Expression, final: bool, known: Array) -> Notice:
     if not (unknown := int(np.isnan(known).sum())):
         return Notice("absorbing_state", fact, "", clause.columns)
     fact += f" It is unknown at {counted(unknown, 'visit')}, and was imputed there."
-    return Notice("absorbing_state", fact, "If you know it at those visits, give it in the data.", clause.columns)
+    return Notice(
+        "absorbing_state",
+        fact,
+        "If you know it at those visits, give it in the data.",
+        clause.columns,
+    )

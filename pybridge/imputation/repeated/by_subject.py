@@ -15,9 +15,10 @@ from pybridge.data.columns import Column
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
 from pybridge.design.panel import Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, Notice, distinct, require_known
 from pybridge.formula.expression import Expression
-from pybridge.formula.formula import Formula, Term, term_label
+from pybridge.formula.formula import Formula, Term, labels_of
 from pybridge.formula.matrix import ModelMatrix
 from pybridge.imputation.engine.bounds import Bounds, detection_limits
 from pybridge.imputation.imputations import Imputations
@@ -25,16 +26,17 @@ from pybridge.imputation.model.specification import Options
 from pybridge.imputation.repeated.rules import Rules, ruled_columns
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import orthonormal
-from pybridge.relations.skips import Skip, skip_patterns
+from pybridge.relations.skips import skip_patterns
 from pybridge.text import listed
 
 Spread = Mapping[str, Mapping[int, str]]  # each long column's wide ones, by visit
 
 
 def impute_by_subject(
-    table: Table, id: str, time: str, options: Options, run: Callable[[Table, Options], Imputations]
+    design: StudyDesign, options: Options, run: Callable[[Table, Options], Imputations]
 ) -> Imputations:
     """The result has a row for every subject and planned visit, sorted by both."""
+    table, id, time = design.table, str(design.id), str(design.time)
     formula, by = options.formula, as_names(options.by)
     analysed = formula.columns if formula else []
     needed = [*analysed, *by, *ruled_columns(table, options)]
@@ -45,7 +47,7 @@ def impute_by_subject(
     )
     limits = detection_limits(table, options.bounds) - set(needed)
     names, notices = table.choose(wanted, [*as_names(options.exclude), *limits, id, time])
-    rules = Rules(table, id, time, options)
+    rules = Rules(design, options)
     panel = rules.panel
     long, visits = panel.table, len(panel.visits)
     names = [name for name in dict.fromkeys([*names, *rules.filled]) if name not in rules.as_given]
@@ -126,7 +128,8 @@ def impute_by_subject(
         subject=id,
         by_visit=tuple(sorted(panel.by_visit)),
         formula=str(formula) if formula else None,
-        respected=respected,
+        time=time,
+        terms=respected,
     )
     return replace(
         imputed,
@@ -162,7 +165,9 @@ def baseline_parts(formula: Formula, panel: Panel) -> dict[Term, Term]:
     return parts
 
 
-def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple[str, ...]]:
+def _baseline_terms(
+    formula: Formula, panel: Panel
+) -> tuple[list[Column], tuple[tuple[str, ...], ...]]:
     """Factors, curves and interactions of complete baseline columns, as further predictors."""
     table, parts = panel.table, baseline_parts(formula, panel)
     baseline = Formula((), tuple(dict.fromkeys(parts.values())))
@@ -174,12 +179,12 @@ def _baseline_terms(formula: Formula, panel: Panel) -> tuple[list[Column], tuple
     x = design.build(lambda name: table[name].values[None, first], 1, len(first))
     if not np.isfinite(x).all():
         return [], ()
-    start = design.spans[term_label(baseline.nonlinear[0])].start
+    start = design.spans[baseline.nonlinear[0]].start
     columns = [
         Column(design.names[j], "continuous", x[0, j]) for j in orthonormal(x).kept if j >= start
     ]
     return columns, tuple(
-        term_label(term) for term, rest in parts.items() if rest in baseline.nonlinear
+        labels_of(term) for term, rest in parts.items() if rest in baseline.nonlinear
     )
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from pybridge.data.table import Table
 from pybridge.design.panel import Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError
 from pybridge.formula.expression import Expression
 from pybridge.formula.syntax import Call, names_in, walk, written
@@ -38,13 +39,15 @@ def ruled_columns(table: Table, options: Options) -> list[str]:
 class Rules:
     """`learnt` is the panel as the chains should see it; `complete` finishes what they draw."""
 
-    def __init__(self, table: Table, id: str, time: str, options: Options) -> None:
+    def __init__(self, design: StudyDesign, options: Options) -> None:
+        table, id, time = design.table, design.id, design.time
         needs = _needs(table, options)
         self.order = _in_order(needs)
         table.take_as_measurements(name for name in self.order if name not in (id, time))
-        self.panel = panel = _panel(table, id, time, options, needs)
+        self.panel = panel = _panel(design, options, needs)
         self.conditions: dict[str, Condition] = {}
         self.derivations: dict[str, Derivation] = {}
+        derived: list[ColumnPlan] = []
         if needs or options.otherwise:
             only_rules = Options(
                 columns=(),
@@ -57,6 +60,7 @@ class Rules:
             spec = Specification(panel.table.with_columns([]), only_rules)
             self.conditions = spec.conditions
             self.derivations = {one.target.name: one for one in spec.passive}
+            derived = list(map(spec.derived_plan, spec.passive))
         tests = [condition.test for condition in self.conditions.values()]
         self.tested = {name for test in tests for name in test.columns}
         self.as_given = {name for test in tests for name in _asked_if_blank(test)}
@@ -67,10 +71,7 @@ class Rules:
         self.states = Absorbing.among(panel, self.conditions.values(), repeated)
         self.gated = {*self.conditions, *(state.column.name for state in self.states)}
         self.notices = [state.notice for state in self.states]
-        self.steps = [
-            self.described(ColumnPlan(name, "derived", detail=one.description), name)
-            for name, one in self.derivations.items()
-        ]
+        self.steps = [self.described(step, step.column) for step in derived]
 
     def modelled(self, names: Iterable[str]) -> list[str]:
         """Those that the chains see, each after the columns that decide whether it applies."""
@@ -80,10 +81,13 @@ class Rules:
         return sorted(kept, key=lambda n: self.order.index(n) if n in self.conditions else -1)
 
     def described(self, step: ColumnPlan, name: str | None) -> ColumnPlan:
+        """With the long column that it belongs to, and any condition on that."""
+        if name != step.column:
+            step = replace(step, repeats=name)
         if name not in self.conditions:
             return step
         details = [step.detail, f"only where {self.conditions[name].test.label}"]
-        return replace(step, detail=", ".join(filter(None, details)))
+        return replace(step, detail=", ".join(filter(None, details)), restricted=True)
 
     @property
     def learnt(self) -> Table:
@@ -222,20 +226,19 @@ def _in_order(needs: Mapping[str, list[str]]) -> list[str]:
         ) from None
 
 
-def _panel(
-    table: Table, id: str, time: str, options: Options, needs: Mapping[str, list[str]]
-) -> Panel:
+def _panel(design: StudyDesign, options: Options, needs: Mapping[str, list[str]]) -> Panel:
     """A column whose rule varies by visit is not filled in from other rows."""
+    table = design.table
     varying = set(options.formula.measured if options.formula else ())
     varying |= detection_limits(table, options.bounds)
     while True:
-        panel = Panel.of(table, id, time, table.names, varying)
+        panel = Panel.of(design, table.names, varying)
         moving = {name for name, parts in needs.items() if not set(parts) <= panel.by_subject}
         wrongly = (moving & panel.by_subject) | (set(needs) & panel.by_visit)
         if not wrongly - varying:
             break
         varying |= wrongly
-    return replace(panel, table=_recomputed(panel.table, options, _in_order(needs)))
+    return replace(panel, design=design.on(_recomputed(panel.table, options, _in_order(needs))))
 
 
 def _recomputed(table: Table, options: Options, order: list[str]) -> Table:

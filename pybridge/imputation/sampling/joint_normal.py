@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.table import Table
+from pybridge.design.study import StudyDesign
 from pybridge.errors import ModelError
 from pybridge.imputation.engine.chains import Chains, Streams
 from pybridge.imputation.engine.layout import Layout
@@ -55,7 +56,7 @@ def em(
     Factors enter as indicators.
     """
     table = Table(data)
-    table.require_independent()
+    StudyDesign(table).require_independent()
     model = fit_normal(table, columns, exclude)
     mean, scale, terms = model.centre, model.scale, model.terms
     covariance = model.moments.covariance * np.outer(scale, scale)

@@ -36,7 +36,7 @@ class Sampler:
         self.bounds = {name: bounds.take(rows) for name, bounds in spec.bounds.items()}
         self.targets = [name for name in spec.targets if table[name].missing_rows.size]
         self.targets.sort(key=lambda name: (name == spec.outcome, name in spec.conditions))
-        joint = [name for name in self.targets if spec.methods[name] == "mvn"]
+        joint = [name for name in self.targets if spec.methods[name].draw is None]
         chained = [name for name in self.targets if name not in joint]
         self.equations = Equations(spec, table, chained, self.bounds, group)
         self.layout = self.equations.layout
@@ -118,7 +118,7 @@ class Sampler:
 
     def _checked(self, values: Array, visit: Visit) -> Array:
         step = visit.step
-        if not callable(self.specification.methods[step.column.name]):
+        if self.specification.methods[step.column.name].suits:
             return values
         values, shape = np.asarray(values, float), visit.at_wanted.shape[::2]
         allowed = np.isfinite(values) & (values >= visit.bounds[0]) & (values <= visit.bounds[1])

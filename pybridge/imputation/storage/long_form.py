@@ -1,9 +1,8 @@
-"""Imputations as one long table, which is how mice and Stata exchange them."""
+"""pb.from_long: imputations that another program made, from one long table."""
 
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,48 +17,8 @@ from pybridge.files import PathLike
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Plan
 from pybridge.io.reading import read
-from pybridge.io.writing import write_data
-from pybridge.limits import require_room
 from pybridge.numerics.linalg import Array
 from pybridge.text import listed
-
-_WRITTEN = {"mice": ".imp", "stata": "mi_m"}
-
-
-def to_long(imputed: Imputations, style: str) -> pd.DataFrame:
-    require_known(style, _WRITTEN, "style")
-    table, number = imputed.table, _WRITTEN[style]
-    row = STACKS[number]
-    if taken := [name for name in (number, row) if name in table.names]:
-        raise DataError(f"The long form needs the column name {listed(taken)}; rename yours.")
-    size = 2 * (imputed.m + 1) * imputed.frame.memory_usage().sum()
-    require_room("The long form", size, "Save the imputations instead.")
-    long = pd.concat([imputed.frame, *imputed], ignore_index=True)
-    for column in table.columns(imputed.plan.columns):
-        if column.levels and long[column.name].dtype.kind in "biuf":  # codes declared to be levels
-            words = long[column.name].astype(object).map(spell, na_action="ignore")
-            long[column.name] = pd.Categorical(words, column.spellings, column.kind == "ordinal")
-    long.insert(0, number, np.repeat(np.arange(imputed.m + 1), table.rows))
-    long.insert(1, row, np.tile(np.arange(1, table.rows + 1), imputed.m + 1))
-    return imputed.declarations.attached_to(long)
-
-
-def export(imputed: Imputations, path: PathLike, style: str | None, force: bool) -> None:
-    style = style or ("stata" if Path(path).suffix.lower() == ".dta" else "mice")
-    clash = [c.name for c in imputed.table.columns(imputed.plan.columns) if "NA" in c.spellings]
-    if clash and style == "mice" and Path(path).suffix.lower() in (".csv", ".tsv"):
-        raise DataError(
-            f"R would read the level 'NA' of {listed(clash)} as missing. Export to .rds or "
-            ".parquet, or rename it."
-        )
-    write_data(
-        to_long(imputed, style),
-        path,
-        imputed.source,
-        missing="NA" if style == "mice" else "",
-        kind="long table",
-        force=force,
-    )
 
 
 def is_long_form(data: pd.DataFrame) -> bool:
@@ -73,6 +32,9 @@ def from_long(
 
     The stacks of mice, Stata (flong and mlong), SPSS and SAS are recognised. Otherwise name the
     `imputation` number's column and the row's `id`; without an id, rows are matched by order.
+
+    >>> pb.from_long(pb.impute(pb.demo_cohort(), m=2, seed=1).long()).m
+    2
     """
     data = with_text_names(long if isinstance(long, pd.DataFrame) else read(long))
     known = Declarations.of(data)

@@ -151,7 +151,9 @@ def _frame(vectors: list[tuple[str, _Vector, pd.Series | None]]) -> pd.DataFrame
             codes[name] = in_code_order({code: word for code, word in pairs if pd.notna(code)})
     known = Declarations(labels=labels, codes=codes)
     if lists := [name for name, _, cells in vectors if cells is None]:
-        known = known.noting([Notice("list_columns", f"Left out as lists, not columns: {listed(lists)}.")])
+        known = known.noting(
+            [Notice("list_columns", f"Left out as lists, not columns: {listed(lists)}.")]
+        )
     return known.attached_to(pd.DataFrame(columns))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.declarations import spell
-from pybridge.design.panel import visits_of
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, distinct, require_known
 from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.delta.curves import Axis, Curve, trace
 from pybridge.mnar.delta.shifts import LogOddsShift, Shift, shift_of
 from pybridge.mnar.grids import as_grid
-from pybridge.models.arms import arm_column, at_last_visit, with_contrasts, with_differences
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import ALONE, Progress, Workers, silent
 from pybridge.results import Result
@@ -101,7 +99,7 @@ class Sensitivity(Result):
     def effects(self) -> pd.DataFrame:
         """The effects of interest under MAR and under each other assumption."""
         tables = [
-            with_contrasts(fit).assign(assumption=label, n=fit.n)
+            fit.reported.tidy().assign(assumption=label, n=fit.n)
             for label, fit in (("Multiple imputation under MAR", self.fit), *self.alternatives)
         ]
         table = pd.concat(tables)
@@ -169,8 +167,6 @@ def adjust(
     fit: Fit,
     delta: Mapping[str, Any],
     *,
-    arm: str | None = None,
-    reference: object = None,
     visits: Visits = None,
     cumulative: bool = False,
     terms: Iterable[str] = (),
@@ -179,24 +175,23 @@ def adjust(
 ) -> Sensitivity:
     """`delta` gives each column its grid, a grid for each arm, or None for the usual grid."""
     sample = fit.sample
-    assert sample is not None
-    imputed = sample.imputations
-    extend = partial(with_differences, arm=arm, reference=reference)
-    fit = extend(fit)
-    curves, effects = [], _effects(fit, arm, list(terms))
+    imputed, design = sample.imputations, sample.design
+    fit = fit.with_arms()
+    effects = _effects(fit, list(terms))
+    curves = []
     for name, wanted in delta.items():
-        shift = shift_of(sample, imputed, name, fit.model is not None)
-        share = _by_visit(fit, shift.column.missing_rows, visits, cumulative)
-        axes = _axes(imputed, shift, wanted, arm, share)
+        shift = shift_of(sample, imputed, name)
+        share = _by_visit(design, shift.column.missing_rows, visits, cumulative)
+        axes = _axes(design, shift, wanted, share)
         if not any(axis.share.any() for axis in axes):
             raise DataError(f"'{name}' has no missing value in those arms and visits.")
-        curves.append(trace(fit, shift, axes, effects, extend, workers, progress))
+        curves.append(trace(fit, shift, axes, effects, workers, progress))
     return Sensitivity(
         fit=fit,
         imputations=imputed,
         curves=tuple(curves),
         terms=effects,
-        arm=arm,
+        arm=design.arm,
         visits=None if visits is None else _multiples(visits),
         cumulative=cumulative,
         notices=distinct(fit.notices, *(curve.notices for curve in curves)),
@@ -205,16 +200,16 @@ def adjust(
 
 
 def _axes(
-    imputed: Imputations, shift: Shift | LogOddsShift, wanted: Any, arm: str | None, share: Array
+    design: StudyDesign, shift: Shift | LogOddsShift, wanted: Any, share: Array
 ) -> list[Axis]:
-    name = shift.column.name
+    name, arm = shift.column.name, design.arm
     if arm is None:
         if isinstance(wanted, Mapping):
             raise DataError(f"To shift '{name}' by arm, name the column of arms with arm.")
         return [
             Axis("", shift.default_grid() if wanted is None else as_grid(wanted, "delta"), share)
         ]
-    column = arm_column(imputed.table, arm)
+    column = design.arms
     if not isinstance(wanted, Mapping):
         if len(column.support) > 2:
             raise DataError(f"'{arm}' has more than two arms; give delta for one or two of them.")
@@ -232,12 +227,12 @@ def _axes(
     ]
 
 
-def _by_visit(fit: Fit, missing_rows: Array, visits: Visits, cumulative: bool) -> Array:
+def _by_visit(design: StudyDesign, missing_rows: Array, visits: Visits, cumulative: bool) -> Array:
     if visits is None and not cumulative:
         return np.ones(len(missing_rows))
-    if not (fit.sample and fit.model and fit.model.time):
+    if design.time is None:
         raise DataError("To shift by visit, give a repeated-measures model with its time.")
-    subject, visit, names = visits_of(fit.sample.table, fit.model.id, fit.model.time)
+    subject, visit, names = design.subject, design.visit, design.visits
     multiples = np.ones(len(names)) * (visits is None)
     for word, multiple in _multiples(visits).items():
         require_known(word, names, "visit")
@@ -257,19 +252,14 @@ def _multiples(visits: Visits) -> dict[str, float]:
     return dict.fromkeys(map(spell, [] if visits is None else visits if several else [visits]), 1.0)
 
 
-def _effects(fit: Fit, arm: str | None, terms: list[str]) -> tuple[str, ...]:
+def _effects(fit: Fit, named: list[str]) -> tuple[str, ...]:
     """Those named; or the arms' differences at the last visit; or the arm's terms; or all."""
-    contrasts = [term for part in fit.additions for term in part.tidy()["term"]]
-    if terms:
-        for term in terms:
-            require_known(term, [*fit.groups, *fit.terms, *contrasts], "term")
-        return tuple(
-            found
-            for term in terms
-            for found in (
-                [term] if term in contrasts else np.array(fit.terms)[fit.positions([term])].tolist()
-            )
-        )
-    if contrasts:
-        return at_last_visit(fit)
-    return _effects(fit, None, [arm]) if arm and arm in fit.groups else fit.slopes or fit.terms
+    arm = fit.sample.design.arm
+    if not named and fit.by_arm:
+        return fit.at_last_visit
+    if not named and arm not in fit.groups:
+        return fit.slopes or fit.terms
+    reported = fit.reported
+    return tuple(
+        reported.terms[j] for term in named or [str(arm)] for j in reported.positions([term])
+    )

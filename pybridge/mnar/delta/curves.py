@@ -16,9 +16,10 @@ from pybridge.errors import Notice, distinct
 from pybridge.mnar.delta.shifts import LogOddsShift, Shift
 from pybridge.mnar.grids import refined, require_points
 from pybridge.mnar.tipping import Scale, Tipping
-from pybridge.models.arms import with_contrasts
+from pybridge.models.estimates import Estimates, stacked_tables
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
-from pybridge.models.result import Fit
+from pybridge.numerics.families import GAUSSIAN
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, Workers
 
@@ -46,7 +47,8 @@ class Curve:
     """The effects whose tipping points are sought."""
     points: Array
     """(points, axes): those asked for, and any more that the tipping points need."""
-    fits: tuple[Fit, ...]
+    fits: tuple[Estimates, ...]
+    """At each point, the coefficients and any differences between arms."""
     shift: Shift | LogOddsShift
     notices: tuple[Notice, ...]
 
@@ -56,7 +58,7 @@ class Curve:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows = with_contrasts(*self.fits)
+        rows = stacked_tables(self.fits)
         points = np.repeat(self.points, len(rows) // len(self.points), axis=0)
         return pd.DataFrame(points, columns=self.deltas).join(rows)
 
@@ -86,22 +88,19 @@ def trace(
     shift: Shift | LogOddsShift,
     axes: Sequence[Axis],
     terms: tuple[str, ...],
-    extend: Callable[[Fit], Fit],
     workers: Workers,
     progress: Progress,
 ) -> Curve:
-    """`extend` adds to each fit whatever contrasts are wanted."""
     sample, name = under_mar.sample, shift.column.name
-    assert sample is not None
     grids = [refined(axis.asked, whole=shift.whole) for axis in axes]
     require_points(math.prod(map(len, grids)))
     points, shares = np.array(list(product(*grids))), np.array([axis.share for axis in axes])
 
-    at = partial(_fit_at, under_mar, shift, shares, extend)
-    task, fits = f"Shifting {name}", list[Fit]()
+    at = partial(_fit_at, under_mar, shift, shares)
+    task, fits = f"Shifting {name}", list[Estimates]()
     progress(task, 0, len(points))
     outcome = sample.regression.formula.response[0]
-    if under_mar.family == "gaussian" and outcome.label == name and isinstance(shift, Shift):
+    if sample.regression.family is GAUSSIAN and outcome.label == name and isinstance(shift, Shift):
         fits = _if_quadratic(points, at)
     # Repeated-measures fits are mostly Python, so many of them are worth starting processes for.
     slow = under_mar.model is not None and len(points) * under_mar.m > _WORTH_PROCESSES
@@ -130,37 +129,16 @@ def trace(
     )
 
 
-def _fit_at(
-    under_mar: Fit,
-    shift: Shift | LogOddsShift,
-    shares: Array,
-    extend: Callable[[Fit], Fit],
-    point: Array,
-) -> Fit:
+def _fit_at(under_mar: Fit, shift: Shift | LogOddsShift, shares: Array, point: Array) -> Estimates:
     """Without its sample, which would keep a copy of the column for every point."""
-    fit = extend(shifted_fit(under_mar, shift, point @ shares)) if point.any() else under_mar
-    return _assembled(
-        [replace(part, sample=None, basis=None, original=None) for part in _parts(fit)]
-    )
-
-
-def _parts(fit: Fit) -> list[Fit]:
-    return [fit, *(part for part in fit.additions if isinstance(part, Fit))]
-
-
-def _assembled(parts: list[Fit]) -> Fit:
-    return replace(parts[0], additions=tuple(parts[1:]))
-
-
-def shifted_fit(under_mar: Fit, shift: Shift | LogOddsShift, delta: Array) -> Fit:
-    """`delta` has one value for each hole."""
-    assert under_mar.sample is not None
+    if not point.any():
+        return under_mar.reported
     imputed = under_mar.sample.imputations
-    shifted = replace(imputed, cells=imputed.cells | {shift.column.name: shift(delta)})
-    return fit_sample(replace(under_mar.sample, source=shifted), under_mar.model)
+    shifted = replace(imputed, cells=imputed.cells | {shift.column.name: shift(point @ shares)})
+    return fit_sample(replace(under_mar.sample, source=shifted)).with_arms().reported
 
 
-def _if_quadratic(points: Array, at: Callable[[Array], Fit]) -> list[Fit]:
+def _if_quadratic(points: Array, at: Callable[[Array], Estimates]) -> list[Estimates]:
     """A linear model's estimates are linear in delta, and their covariances quadratic.
 
     So a few fits give all the others. One more confirms it; if it does not, the list is empty.
@@ -175,25 +153,19 @@ def _if_quadratic(points: Array, at: Callable[[Array], Fit]) -> list[Fit]:
     mix = np.linalg.solve(basis[:, anchors], basis).T
     trial = np.linalg.norm(points[:, None] - points[anchors], axis=2).min(axis=1).argmax()
     known = [at(points[j]) for j in anchors]
-
-    def mixed(weights: Array) -> Fit:
-        return _assembled(
-            [_mixture(weights, same) for same in zip(*map(_parts, known), strict=True)]
-        )
-
-    if not all(map(_alike, _parts(mixed(mix[trial])), _parts(at(points[trial])))):
+    if not _alike(_mixture(mix[trial], known), at(points[trial])):
         return []
-    return [known[0] if j == anchors[0] else mixed(weights) for j, weights in enumerate(mix)]
+    return [known[0] if j == anchors[0] else _mixture(mix[j], known) for j in range(len(mix))]
 
 
-def _mixture(weights: Array, fits: Sequence[Fit]) -> Fit:
+def _mixture(weights: Array, fits: Sequence[Estimates]) -> Estimates:
     """The degrees of freedom are those of the first."""
     estimates = np.tensordot(weights, [fit.estimates for fit in fits], 1)
     covariances = np.tensordot(weights, [fit.covariances for fit in fits], 1)
-    return replace(fits[0], estimates=estimates, covariances=covariances, figures={})
+    return replace(fits[0], estimates=estimates, covariances=covariances)
 
 
-def _alike(guess: Fit, witness: Fit) -> bool:
+def _alike(guess: Estimates, witness: Estimates) -> bool:
     error = np.sqrt(np.diagonal(witness.covariances, axis1=1, axis2=2))
     gaps = (
         (guess.estimates - witness.estimates) / error,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,17 @@ from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.impute import impute
+from pybridge.imputation.impute import impute_afresh
 from pybridge.mnar.delta.adjustment import Sensitivity, Visits, adjust
 from pybridge.mnar.delta.shifts import usual_columns
 from pybridge.mnar.reference import METHODS, ReferenceImputer
-from pybridge.models.arms import with_differences
+from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
-from pybridge.models.repeated import Repeated, require_visits
-from pybridge.models.result import Fit
-from pybridge.models.visits import analysed_table
-from pybridge.parallel import Progress, open_workers, settle_seed, silent
+from pybridge.models.repeated import Repeated
+from pybridge.parallel import Progress, open_workers, silent
 from pybridge.results import recorded
-from pybridge.screens.dropout import describe_dropout
+from pybridge.screens.dropout import dropout_in
 
 _M = 100
 
@@ -71,14 +70,19 @@ def sensitivity(
     columns, exclude, method, m (100), iterations, seed: as in `impute`. For long data `columns`
         adds to the formula's own, as a trial's plan would. Or pass imputations as the data.
     """
-    options: dict[str, Any] = {
-        "family": family,
-        "weights": weights,
-        "offset": offset,
-        "event": event,
-    }
-    table = data.table if isinstance(data, Imputations) else analysed_table(formula, data, model)
-    regression = Regression.parse(formula, table, **options)
+    specify = partial(
+        Regression.of,
+        formula,
+        model=model,
+        arm=arm,
+        reference=reference,
+        family=family,
+        weights=weights,
+        offset=offset,
+        event=event,
+    )
+    regression = specify(data)
+    table, design = regression.table, regression.design
     if model is None:  # Long data lack more than their cells show, so they must wait.
         _wanted(delta, table, regression)
     if reference is not None and (arm is None or isinstance(data, Imputations)):
@@ -90,31 +94,18 @@ def sensitivity(
             raise DataError("These are imputations already; give options of imputing to impute.")
         imputed = data
     else:
-        id, time = require_visits(model, "Imputing long data") if model else (None, None)
-        extra = [*regression.columns, *filter(None, [arm])]
-        imputed = impute(
-            table.declarations.attached_to(table.frame),
-            m=_M if m is None else m,
-            iterations=iterations,
-            columns=None if columns is None and not model else [*as_names(columns), *extra],
-            exclude=exclude,
-            formula=formula,
-            family=regression.family,
-            event=event,
-            method=method,
-            id=id,
-            time=time,
-            seed=settle_seed(seed),
-            workers=workers,
-            progress=progress,
-        )
+        if model:
+            design.require_visits("Imputing long data")
+        if model or columns is not None:
+            columns = [*as_names(columns), *regression.columns, *as_names(arm)]
+        options = regression.imputation_options(columns, exclude=exclude, method=method)
+        m = _M if m is None else m
+        imputed = impute_afresh(design, options, m, iterations, seed, workers, progress)
     with open_workers(workers) as pool:
-        regression = Regression.parse(formula, imputed.table, **options)
+        regression = specify(imputed)
         result = adjust(
-            fit_regression(imputed, regression, model),
+            fit_regression(imputed, regression),
             _wanted(delta, imputed.table, regression),
-            arm=arm,
-            reference=reference,
             visits=visits,
             cumulative=cumulative,
             terms=as_names(terms),
@@ -122,17 +113,11 @@ def sensitivity(
             progress=progress,
         )
         notices: list[Notice] = []
-        others = dict(_alternatives(result, regression, arm, reference, notices, progress))
-    outcome = regression.formula.response[0]
-    retention = (
-        describe_dropout(imputed.table, outcome.label, model.id, model.time, arm, event)
-        if model and model.time and outcome.is_column
-        else None
-    )
+        alternatives = tuple(_alternatives(result, notices, progress))
     return replace(
         result,
-        alternatives=tuple(others.items()),
-        dropout=retention,
+        alternatives=alternatives,
+        dropout=dropout_in(regression),
         original=table.original,
         drawn_seed=None if imputed is data else imputed.seed,
         notices=distinct(imputed.notices, result.notices, notices),
@@ -153,26 +138,16 @@ def _wanted(delta: Any, table: Table, regression: Regression) -> dict[str, Any]:
 
 
 def _alternatives(
-    result: Sensitivity,
-    regression: Regression,
-    arm: str | None,
-    reference: object,
-    notices: list[Notice],
-    progress: Progress,
+    result: Sensitivity, notices: list[Notice], progress: Progress
 ) -> Iterator[tuple[str, Fit]]:
-    table, model = result.imputations.table, result.fit.model
+    regression = result.fit.regression
+    label = "Observed visits" if regression.model else "Complete cases"
     try:
-        observed = fit_regression(table, regression, model)
-        label = "Observed visits" if model else "Complete cases"
-        yield label, with_differences(observed, arm, reference)
+        yield label, fit_regression(regression.table, regression).with_arms()
     except ModelError as error:
-        notices.append(Notice("no_complete_case_fit", f"There is no complete-case fit to compare with. {error}"))
-    if reference is not None and arm:
+        fact = f"There is no complete-case fit to compare with. {error}"
+        notices.append(Notice("no_complete_case_fit", fact))
+    if regression.design.reference is not None:
         progress("Imputing from the reference arm", 0, 1)
-        require_visits(model, "Reference-based imputation")
-        assert model is not None
-        imputer = ReferenceImputer(
-            table, regression, model, arm, reference, result.fit.m, result.seed
-        )
-        for method in (method for method in METHODS if method != "mar"):
-            yield METHODS[method], imputer.fit(method)
+        imputer = ReferenceImputer(regression, result.fit.m, result.seed)
+        yield from ((title, imputer.fit(key)) for key, title in METHODS.items() if key != "mar")

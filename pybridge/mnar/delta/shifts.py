@@ -11,39 +11,38 @@ from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.model.substantive import is_whole
-from pybridge.imputation.plan import COMPUTED, ColumnPlan
 from pybridge.mnar.delta.latent import latent_margins
 from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.tipping import Scale
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
+from pybridge.numerics.families import BINOMIAL, CATEGORIES
 from pybridge.numerics.linalg import Array
-from pybridge.screens.attendance import columns_in
 
 _GOLDEN = (5**0.5 - 1) / 2
-_NOT_NEGATIVE = ("poisson", "quasipoisson", "negative_binomial", "gamma", "inverse_gaussian")
 
 
 class Shift:
     """A continuous column's values move by delta, but stay where the model is defined."""
 
     def __init__(self, sample: Sample, column: Column, cells: Array) -> None:
-        regression = sample.regression
-        self.column, self.cells = column, cells
+        regression, family = sample.regression, sample.regression.family
+        self.column = column
+        self.cells = cells
         self.scale = Scale("the missing values of {column} are {size} than under MAR", False)
         outcome = column.name in regression.formula.outcomes
-        self.whole = outcome and regression.family == "negative_binomial"
+        self.whole = outcome and family.outcomes.whole
         steps = (e for e in regression.formula.expressions if e.has_steps)
         self.dithered = any(column.name in e.columns for e in steps) and is_whole(column)
         self.limits = -np.inf, np.inf
         bounded = outcome and regression.bounds_outcome
         as_it_stands = not regression.formula.pair and regression.formula.response[0].is_column
-        if bounded and regression.family == "binomial" and as_it_stands:
+        if bounded and family is BINOMIAL and as_it_stands:
             self.limits = 0.0, 1.0
-        elif as_it_stands and outcome and regression.family in ("ordinal", "multinomial"):
+        elif as_it_stands and outcome and family.outcomes == CATEGORIES:
             raise DataError(f"To shift '{column.name}' on the log-odds scale, declare it ordinal.")
         elif (
-            bounded and regression.family in (*_NOT_NEGATIVE, "binomial")
+            bounded and family.outcomes.low >= 0
         ) or column.name in regression.formula.under_logarithms:
             self.limits = column.support[0], np.inf
 
@@ -94,12 +93,9 @@ class LogOddsShift:
         return self.column.support[level] + self.absent
 
 
-def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shift | LogOddsShift:
+def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOddsShift:
     column, formula = imputed.table[name], sample.regression.formula
-    derived = (
-        s for s in imputed.plan.steps if s.method == "derived" and s.column in formula.columns
-    )
-    followers = [step.column for step in derived if _derives_from(step, name, imputed.table)]
+    followers = [s for s in imputed.plan.steps if name in s.parts and s.column in formula.columns]
     refusals = {
         "is not in the formula, so shifting it would change nothing": name not in formula.columns,
         "has no imputed values to shift": name not in imputed.cells,
@@ -110,7 +106,7 @@ def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shi
         "was imputed elsewhere, in a way that may use its other visits; impute it here": column.kind
         != "continuous"
         and imputed.plan.imported
-        and long,
+        and sample.design.id,
         "has a column derived from it; write that expression in the formula instead": followers,
     }
     for reason, holds in refusals.items():
@@ -121,12 +117,6 @@ def shift_of(sample: Sample, imputed: Imputations, name: str, long: bool) -> Shi
     if formula.takes_as_factor(name):
         raise DataError(f"'{name}' enters as a factor; to shift it, declare it ordinal.")
     return Shift(sample, column, imputed.cells[name])
-
-
-def _derives_from(step: ColumnPlan, name: str, table: Table) -> bool:
-    if step.detail.startswith(COMPUTED):
-        return name in columns_in(step.detail.removeprefix(COMPUTED), table)
-    return f"'{name}'" in step.detail
 
 
 def usual_columns(table: Table, regression: Regression) -> list[str]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.design.study import StudyDesign
 from pybridge.errors import RError
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.result import Fit
-from pybridge.rbridge.checks.figures import estimable
+from pybridge.models.estimates import Estimates
+from pybridge.models.fit import Fit
 from pybridge.rbridge.checks.imputation import MAX_IMPUTED_CELLS, cells_of, hazard_in_r
 from pybridge.rbridge.code import Code, Data, block, call, columns, r
 from pybridge.rbridge.jobs import Job
@@ -85,13 +86,11 @@ class MiceDefault(Result):
         return {"why_not": self.why_not}
 
 
-def default_mice_jobs(fit: Fit) -> Iterator[Job]:
+def default_mice_jobs(fit: Estimates) -> Iterator[Job]:
     """R imputes the same columns with mice(data), fits the same model and pools."""
-    while fit.basis is not None:
-        fit = fit.basis
-    imputed = fit.sample.source if fit.sample else None
-    if not (fit.sample and fit.terms and isinstance(imputed, Imputations) and imputed.cells):
+    if not (isinstance(fit, Fit) and fit.terms and fit.pooled and fit.sample.imputations.cells):
         return
+    imputed = fit.sample.imputations
     model = Model.of(fit)
     too_long = f"mice would take too long beyond {MAX_IMPUTED_CELLS:,} cells."
     yield Job(
@@ -102,7 +101,7 @@ def default_mice_jobs(fit: Fit) -> Iterator[Job]:
         headline=False,
         why_not=model.why_not or (too_long if cells_of(imputed) > MAX_IMPUTED_CELLS else ""),
         conventions=(_ANOTHER_METHOD,),
-        beside=fit.tidy().loc[estimable(fit), ["term", "estimate", "std_error"]],
+        beside=fit.tidy().loc[fit.estimable, ["term", "estimate", "std_error"]],
     )
 
 
@@ -116,7 +115,7 @@ def _imputing(imputed: Imputations, model: Model) -> Code:
     used, long = columns(names), None
     if plan.subject:
         # The model's own `long` may tell the visits by another column.
-        visits = long_in_r(table, plan.subject, names[-1], formula.measured)
+        visits = long_in_r(StudyDesign(table, plan.subject, plan.time), formula.measured)
         long = r("local(@visits)", visits=visits)
     elif formula.pair == "Surv":
         lines.append(hazard_in_r(formula, table))

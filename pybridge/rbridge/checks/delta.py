@@ -8,18 +8,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pybridge.design.panel import visits_of
 from pybridge.formula.syntax import Name
 from pybridge.mnar.delta.adjustment import Sensitivity
 from pybridge.mnar.delta.curves import Curve
 from pybridge.mnar.delta.shifts import LogOddsShift
 from pybridge.mnar.tipping import interval_noise
-from pybridge.models.arms import Differences, with_contrasts
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.tails import critical_t
 from pybridge.rbridge.checks.estimand import arm_contrasts, value_in_r
-from pybridge.rbridge.checks.figures import estimable, monte_carlo
+from pybridge.rbridge.checks.figures import monte_carlo
 from pybridge.rbridge.code import NOTHING, Code, block, call, column, columns, r
 from pybridge.rbridge.jobs import Expected, Job, Reply, expect, precision
 from pybridge.rbridge.model_code import Model, one_sided
@@ -65,7 +63,6 @@ def delta_jobs(result: Sensitivity, curve: Curve) -> Iterator[Job]:
 
 
 def _why_not(result: Sensitivity, curve: Curve) -> str:
-    assert result.fit.sample is not None
     formula = result.fit.sample.regression.formula
     if any(fit.firth != result.fit.firth for fit in curve.fits):
         return "Only some deltas need Firth's penalty."
@@ -78,7 +75,6 @@ def _why_not(result: Sensitivity, curve: Curve) -> str:
 def _predictors(result: Sensitivity, curve: Curve) -> list[str]:
     """Of the shifted column, when it was imputed."""
     imputed, sample = result.imputations, result.fit.sample
-    assert sample is not None
     known = imputed.table.choose(None)[0] if imputed.plan.imported else imputed.plan.columns
     left_out = [name for s in imputed.plan.steps if s.column == curve.column for name in s.left_out]
     names = dict.fromkeys([*known, *sample.regression.formula.columns])
@@ -90,7 +86,6 @@ def _definitions(
 ) -> Iterator[Code]:
     """They leave `at`, from a delta for each axis to each imputation's estimates of `terms`."""
     fit, sample = result.fit, result.fit.sample
-    assert sample is not None
     sets, observed, name = model.data(sample.source), model.data(sample.table), column(curve.column)
     yield model.definitions()
     yield model.prepared(sample)[0]
@@ -105,7 +100,7 @@ def _definitions(
         )
         yield call("set.seed", (result.seed or 0) % 2**31)
     else:
-        limits = call("shift_limits", r("formula"), sample.regression.family, observed, name)
+        limits = call("shift_limits", r("formula"), sample.regression.family.name, observed, name)
         shifted = call("shifting", sets, name, limits, whole_steps=curve.shift.dithered or None)
     yield r("shifted <- @shifted", shifted=shifted)
     yield r("multiples <- @multiples", multiples=_multiples(result, curve, model))
@@ -123,10 +118,10 @@ def _definitions(
 
 def _multiples(result: Sensitivity, curve: Curve, model: Model) -> Code:
     """A column for each axis, with the multiple of its delta in each row."""
-    fit, table = result.fit, result.imputations.table
+    design, table = result.fit.sample.design, result.imputations.table
     observed, options = model.data(table), dict[str, object]()
-    if fit.model and fit.model.time and (result.visits is not None or result.cumulative):
-        names = visits_of(table, fit.model.id, fit.model.time)[2]
+    if design.time and (result.visits is not None or result.cumulative):
+        names = design.visits
         options = {"long": r("long"), "cumulative": result.cumulative}
         if result.visits is not None:
             options["visits"] = [names.index(visit) + 1 for visit in result.visits]
@@ -144,17 +139,16 @@ def _multiples(result: Sensitivity, curve: Curve, model: Model) -> Code:
 
 def _followed(fit: Fit, terms: list[str]) -> dict[str, object]:
     """The contrasts that give every coefficient and difference, and the positions of `terms`."""
-    names = np.array(fit.terms)[estimable(fit)].tolist()
+    names = np.array(fit.terms)[fit.estimable].tolist()
     contrasts = r("diag(length(fitted$estimate))")
-    for part in fit.additions:
-        if isinstance(part, Fit) and isinstance(part.estimand, Differences):
-            contrasts = call("rbind", contrasts, arm_contrasts(fit, part.estimand))
-            names += part.terms
+    if by_arm := fit.by_arm:
+        contrasts = call("rbind", contrasts, arm_contrasts(by_arm.estimand))
+        names += by_arm.terms
     return {"contrasts": contrasts, "positions": [names.index(term) + 1 for term in terms]}
 
 
 def _at(curve: Curve, point: int) -> dict[str, dict[str, float]]:
-    return with_contrasts(curve.fits[point]).set_index("term").to_dict()
+    return curve.fits[point].tidy().set_index("term").to_dict()
 
 
 def _along(curve: Curve, axis: int) -> Array:
@@ -235,9 +229,8 @@ def _redrawn(job: Job, curve: Curve, axis: int, terms: list[str], kind: str) -> 
     points = list(dict.fromkeys([zero, int(along[0]), int(along[-1]), *beside.values()]))
 
     def draws(point: int) -> Array:
-        parts = [p for p in (curve.fits[point], *curve.fits[point].additions) if isinstance(p, Fit)]
-        names = [term for part in parts for term in part.terms]
-        return np.hstack([part.estimates for part in parts])[:, [names.index(t) for t in terms]]
+        fit = curve.fits[point]
+        return fit.estimates[:, [fit.terms.index(term) for term in terms]]
 
     ours = np.hstack([draws(point) - draws(zero) for point in points[1:]])
     labels = [f"move of {term} at {_place(curve, point)}" for point in points[1:] for term in terms]
@@ -257,7 +250,7 @@ def _redrawn(job: Job, curve: Curve, axis: int, terms: list[str], kind: str) -> 
 def _ends(
     curve: Curve, points: list[int], terms: list[str], beside: dict[str, int], key: str, count: int
 ) -> Expected:
-    tables = [with_contrasts(curve.fits[point]).set_index("term").loc[terms] for point in points]
+    tables = [curve.fits[point].tidy().set_index("term").loc[terms] for point in points]
     rows = pd.concat(tables)
     places = [(term, point) for point in points for term in terms]
     nearer = rows[key].abs() <= rows[list(_ENDS)].abs().min(axis=1)

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from pybridge.mnar.joint import JointFit
 from pybridge.mnar.mixture import MixtureFit
 from pybridge.mnar.reference import ReferenceFit
-from pybridge.models.arms import Differences
-from pybridge.models.repeated import GEE
-from pybridge.models.result import Fit
-from pybridge.numerics.rubin import Pooled
+from pybridge.models.fit import Fit
 from pybridge.numerics.tails import critical_t
 from pybridge.rbridge.checks.estimand import arm_contrasts, value_in_r
-from pybridge.rbridge.checks.figures import estimable
 from pybridge.rbridge.checks.model import figures_of
 from pybridge.rbridge.code import Code, block, call, column, columns, r
 from pybridge.rbridge.jobs import Expected, Job, expect
@@ -29,9 +26,7 @@ from pybridge.weighting.weighted_fit import WeightedFit
 def attendance_in_r(model: Model, attendance: Attendance) -> Code:
     """Defines `formula` and `attendance`, from the user's rows."""
     panel = attendance.panel
-    model = replace(
-        model, model=GEE(panel.id, panel.time) if panel else None, also=attendance.columns
-    )
+    model = replace(model, also=attendance.columns)
     data = model.data()
     found = call(
         "attendance_of",
@@ -45,9 +40,8 @@ def attendance_in_r(model: Model, attendance: Attendance) -> Code:
 
 
 def weighted_job(fit: WeightedFit) -> Job:
-    assert fit.sample is not None
     weights = fit.weights
-    model = Model(replace(fit.sample.regression, weights=None))
+    model = Model(replace(fit.regression, model=None))
     options = {"stabilise": weights.stabilise, "trim": weights.trim or 1}
     given = r("formula"), family_in_r(model.regression), r("attendance"), one_sided(weights.model)
     sets = "attendance$data" if fit.model else "found[[1]]$rows"
@@ -74,19 +68,17 @@ def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
     """R applies the rule itself, to the user's rows."""
     imputer, model = fit.imputer, Model.of(fit)
     table = imputer.panel.table
-    imputation = replace(model, model=imputer.mmrm)
+    imputation = Model(imputer.sample.regression)
     reference = value_in_r(table, table[imputer.arm], imputer.reference)
     given = r("formula"), model.data(), r("long"), column(imputer.arm), reference, fit.method
     estimates = r("fitted$estimate")
-    for part in fit.additions:
-        if isinstance(part, Fit) and isinstance(part.estimand, Differences):
-            contrasts = arm_contrasts(fit, part.estimand)
-            estimates = call("c", estimates, r("@rows %*% fitted$estimate", rows=contrasts))
-    terms, drawn = _known(fit)
-    rule = _known(imputer.conditional_mean_fit(fit.method))[1].estimate
-    # Covariance parameters are drawn on one side and fixed on the other: a twentieth of an SE.
-    critical = critical_t(fit.m - 1, FALSE_ALARM / len(terms))
-    margin = critical * drawn.mc_error + drawn.std_error / 20
+    if fit.by_arm:
+        contrasts = arm_contrasts(fit.by_arm.estimand)
+        estimates = call("c", estimates, r("@rows %*% fitted$estimate", rows=contrasts))
+    rule, known = imputer.conditional_mean_fit(fit.method).reported, fit.reported.estimable
+    labels = [f"{term} with no draws" for term in np.array(rule.terms)[known]]
+    errors = fit.reported.combined.std_error[known]
+    arms = [value_in_r(table, table[imputer.arm], arm) for arm in table[imputer.arm].support]
     means = call("conditional_means", *given, r("imputation_model"))
     yield Job(
         "mmrm",
@@ -96,33 +88,38 @@ def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
             imputation.function("imputation_model"),
             r("completed <- @means\nfitted <- analyse(completed)", means=means),
         ),
-        r("with(list(data = completed), list(estimate = @estimates))", estimates=estimates),
+        r(
+            "with(list(data = completed), list(estimate = @estimates, mean = @means))",
+            estimates=estimates,
+            means=call("means_by_visit", r("data, long"), column(imputer.arm), arms),
+        ),
         [
-            expect(
-                "estimate",
-                [f"{term} with no draws" for term in terms],
-                rule,
-                "optimiser",
-                drawn.std_error,
-            ),
-            Expected(
-                "estimate",
-                [f"estimate of {term}" for term in terms],
-                drawn.estimate,
-                lambda _: margin,
-            ),
+            expect("estimate", labels, rule.estimates[0, known], "optimiser", errors),
+            _completed_means(fit),
         ],
         cost=model.cost,
         why_not=imputation.why_not,
     )
 
 
-def _known(fit: Fit) -> tuple[list[str], Pooled]:
-    """The estimable coefficients and differences, and their figures."""
-    parts = [part for part in (fit, *fit.additions) if isinstance(part, Fit)]
-    terms = [term for part in parts for term in np.array(part.terms)[estimable(part)]]
-    figures = np.hstack([np.array(part.combined)[:, estimable(part)] for part in parts])
-    return terms, Pooled(*figures)
+def _completed_means(fit: ReferenceFit) -> Expected:
+    """Each arm's mean at each visit is linear in the draws, so it tends to that of the rule.
+
+    A coefficient need not: it depends on the covariance, which conditional means understate.
+    """
+    panel = fit.imputer.panel
+    arms, outcome = panel.design.arms, fit.regression.formula.outcomes[0]
+    values = fit.imputations.stack(outcome, range(fit.m))
+    labels, cells = [], []
+    for arm, (j, visit) in product(arms.support, enumerate(panel.visits)):
+        labels.append(f"mean of arm {arms.word(arm)} at {panel.time} {visit}")
+        cells.append(values[:, (arms.values == arm) & (panel.visit == j)])
+    means = np.array([cell.mean(axis=1) for cell in cells])
+    errors = np.array([cell.std() / np.sqrt(cell.shape[1]) for cell in cells])
+    critical = critical_t(fit.m - 1, FALSE_ALARM / len(cells))
+    # Covariance parameters are drawn on one side and fixed on the other: a twentieth of an SE.
+    margin = critical * means.std(axis=1) / np.sqrt(fit.m - 1) + errors / 20
+    return Expected("mean", labels, means.mean(axis=1), lambda _: margin)
 
 
 def mixture_job(fit: MixtureFit) -> Job:

@@ -11,15 +11,18 @@ from pybridge.data.columns import Column
 from pybridge.data.table import Table
 from pybridge.formula.expression import is_logical
 from pybridge.formula.formula import term_label
-from pybridge.models.arms import Differences, partners
+from pybridge.models.estimands.contrasts import Contrasts
+from pybridge.models.estimands.differences import Differences
+from pybridge.models.estimands.effects import Effects
+from pybridge.models.estimands.estimand import Estimand
+from pybridge.models.estimates import Derived, Estimates
+from pybridge.models.fit import Fit
 from pybridge.models.joint_tests import Test, joint_test
-from pybridge.models.prediction import Effects
-from pybridge.models.result import Contrasts, Fit
 from pybridge.numerics.linalg import Array
-from pybridge.rbridge.checks.figures import degrees_of_freedom, estimable, inference
+from pybridge.rbridge.checks.figures import degrees_of_freedom, inference
 from pybridge.rbridge.checks.model import kind_of
 from pybridge.rbridge.code import NOTHING, Code, call, column, r
-from pybridge.rbridge.jobs import Expected, Job, Reply, expect, precision
+from pybridge.rbridge.jobs import Expected, Job, Reply, expect, not_covered, precision
 from pybridge.rbridge.model_code import Model, family_in_r, weights_in_r
 from pybridge.weighting.weighted_fit import WeightedFit
 
@@ -30,59 +33,50 @@ def value_in_r(table: Table, of: Column, value: float) -> str | float | bool:
     return bool(value) if is_logical(of, table) else float(value)
 
 
-def arm_contrasts(fit: Fit, differences: Differences) -> Code:
+def arm_contrasts(differences: Estimand) -> Code:
     """R's contrast matrix for one of `fitted` and its `data`."""
-    assert fit.sample is not None
-    table = fit.sample.table
-    arm = table[differences.arm]
-    slope = differences.rows[0][0] if differences.per_unit else None
-    reference = value_in_r(table, arm, differences.reference)
-    given = (r("fitted, formula, data, long"), column(arm.name), reference)
+    assert isinstance(differences, Differences)
+    arms = differences.arms
+    slope = differences.reference + 1 if differences.per_unit else None
+    reference = value_in_r(differences.fit.sample.table, arms, differences.reference)
+    given = (r("fitted, formula, data, long"), column(arms.name), reference)
     return call("arm_contrasts", *given, others=slope)
 
 
-def derived_job(derived: Fit, *, needed_later: bool = False) -> Job:
+def derived_job(derived: Derived, *, needed_later: bool = False) -> Job:
     """If `needed_later` it leaves `derived`, as `found` is for the fit."""
-    fit, estimand = derived.basis, derived.estimand
-    assert fit is not None
-    kind = kind_of(fit)
-    package = Model.of(fit).names[0] if fit.sample else "base"
+    basis, estimand = derived.basis, derived.estimand
+    package = Model.of(basis).names[0] if isinstance(basis, Fit) else "base"
     if isinstance(estimand, Differences):
-        title, each = (
-            "differences between arms",
-            call("linear", r("fitted"), arm_contrasts(fit, estimand)),
-        )
+        title = "differences between arms"
+        each = call("linear", r("fitted"), arm_contrasts(estimand))
     elif isinstance(estimand, Effects):
-        package, title, each = (
-            "marginaleffects",
-            f"effects of {estimand.column}",
-            _effects(fit, estimand),
-        )
+        package = "marginaleffects"
+        title = f"effects of {estimand.column.name}"
+        each = _effects(estimand)
+    elif isinstance(estimand, Contrasts):
+        title = "contrasts"
+        each = call("linear", r("fitted"), _contrasts(estimand))
     else:
-        assert isinstance(estimand, Contrasts)
-        title, each = "contrasts", call("linear", r("fitted"), _contrasts(fit, estimand))
+        return not_covered(estimand.title, headline=True)
     text = "derived <- Map(function(fitted, data) {\n  @each\n}, found, sets)"
-    job = Job(
-        package,
-        title,
-        r(text if fit.sample else "derived <- lapply(found, function(fitted) @each)", each=each),
-        r("combined(derived)"),
-        inference(derived, kind, all_terms=True),
-        continues=True,
-    )
+    if not isinstance(basis, Fit):
+        text = "derived <- lapply(found, function(fitted) @each)"
+    expected = inference(derived, kind_of(basis), all_terms=True)
+    job = Job(package, title, r(text, each=each), r("combined(derived)"), expected, continues=True)
     if isinstance(estimand, Differences) and not needed_later:
-        return _by_emmeans(job, fit, estimand)
+        return _by_emmeans(job, estimand)
     return job
 
 
-def _by_emmeans(job: Job, fit: Fit, differences: Differences) -> Job:
+def _by_emmeans(job: Job, differences: Differences) -> Job:
     """Where emmeans' reference grid gives the same estimand, and it can read R's fit."""
-    sample, model = fit.sample, fit.model
-    assert sample is not None and model is not None and model.time is not None
-    table, arm = sample.table, sample.table[differences.arm]
-    simple = partners(sample, arm.name) == [model.time] and not differences.per_unit
-    in_order = not table[model.time].levels or table[model.time].kind == "ordinal"
-    ordinary = type(fit) is Fit and not fit.pooled and estimable(fit).all()
+    fit, arm = differences.fit, differences.arms
+    sample, table = fit.sample, fit.sample.table
+    time = table[str(sample.design.time)]
+    simple = differences.partners == [time.name] and not differences.per_unit
+    in_order = not time.levels or time.kind == "ordinal"
+    ordinary = type(fit) is Fit and not fit.pooled and fit.estimable.all()
     if not (simple and in_order and ordinary and Model.of(fit).names[1] in ("mmrm", "lmer")):
         return job
     if sample.regression.formula.offsets:
@@ -93,32 +87,32 @@ def _by_emmeans(job: Job, fit: Fit, differences: Differences) -> Job:
     return replace(job, reference="emmeans", setup=NOTHING, answer=answer)
 
 
-def _positions(fit: Fit, names: Sequence[str]) -> Array:
+def _positions(fit: Estimates, names: Sequence[str]) -> Array:
     """Among R's estimates, from 1."""
-    return np.cumsum(estimable(fit))[fit.positions(names)]
+    return np.cumsum(fit.estimable)[fit.positions(names)]
 
 
-def _contrasts(fit: Fit, contrasts: Contrasts) -> Code:
-    rows = []
-    for weights in contrasts.weights:
+def _contrasts(contrasts: Contrasts) -> Code:
+    fit, rows = contrasts.basis, []
+    for weights in contrasts.weights.values():
         positions = [j for term in weights for j in _positions(fit, [term])]
         values = [weight for term, weight in weights.items() for _ in _positions(fit, [term])]
         rows.append(call("replace", r("0 * fitted$estimate"), positions, values))
     return call("rbind", *rows)
 
 
-def _effects(fit: Fit, effects: Effects) -> Code:
-    assert fit.sample is not None
+def _effects(effects: Effects) -> Code:
+    fit = effects.fit
     table, regression = fit.sample.table, fit.sample.regression
-    levels = [value_in_r(table, table[effects.column], value) for value in effects.levels]
+    levels = [value_in_r(table, effects.column, value) for value in effects.levels]
     return call(
         "average_effects",
         r("fitted, formula"),
         family_in_r(regression),
         r("data"),
-        column(effects.column),
+        column(effects.column.name),
         levels=levels or r("NULL"),
-        ratio=effects.scale == "ratio",
+        ratio=effects.scale == "log",
         weights=r(".weight") if isinstance(fit, WeightedFit) else weights_in_r(regression),
     )
 
@@ -129,7 +123,7 @@ _MENG_RUBIN = "R computed Meng and Rubin's D3, as mitml does. mice's D3 differs 
 def test_job(test: Test) -> Job:
     fit = test.fit
     contrasts, why_not = _hypothesis(fit, test.terms), ""
-    if test.averaged_over and fit.sample and len(fit.terms) != len(fit.sample.matrix.names):
+    if test.averaged_over and not _one_equation(fit):
         why_not = "The check covers averaged terms in models with one equation."
     if test.method in ("D3", "Likelihood-ratio"):
         answer = call("likelihood_ratio_test", r("found"), contrasts)
@@ -148,11 +142,15 @@ def test_job(test: Test) -> Job:
     )
 
 
-def _hypothesis(fit: Fit, names: Sequence[str]) -> Code:
+def _one_equation(fit: Estimates) -> bool:
+    return isinstance(fit, Fit) and len(fit.terms) == len(fit.sample.matrix.parameters)
+
+
+def _hypothesis(fit: Estimates, names: Sequence[str]) -> Code:
     """R finds the coefficients of a term itself; a single coefficient goes by its position."""
-    terms = [] if fit.sample is None else [*map(term_label, fit.sample.regression.formula.terms)]
-    if fit.sample is None or len(fit.terms) != len(fit.sample.matrix.names):
-        terms = []
+    terms = []
+    if isinstance(fit, Fit) and _one_equation(fit):
+        terms = list(map(term_label, fit.regression.formula.terms))
     whole = sorted(terms.index(name) + 1 for name in names if name in terms)
     single = [name for name in names if name not in terms]
     parts = [call("term_contrasts", r("found[[1]], formula, sets[[1]]"), whole)] if whole else []

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from pybridge.models.result import Fit
+from pybridge.models.estimates import Estimates
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.rubin import pool_moments
 from pybridge.numerics.tails import critical_t
@@ -15,13 +15,9 @@ from pybridge.rbridge.jobs import Expected, Reply, expect, precision
 from pybridge.rbridge.tolerances import FALSE_ALARM
 
 
-def estimable(fit: Fit) -> Array:
-    return ~np.isnan(fit.estimates[0])
-
-
-def inference(fit: Fit, kind: str, *, all_terms: bool = False) -> list[Expected]:
+def inference(fit: Estimates, kind: str, *, all_terms: bool = False) -> list[Expected]:
     """Estimates, errors, df and fmi. R leaves out what is not estimable, unless `all_terms`."""
-    known = estimable(fit)
+    known = fit.estimable
     sent = np.ones(len(known), bool) if all_terms else known
     both, terms, where = fit.combined, np.array(fit.terms)[sent], known[sent]
 
@@ -49,7 +45,7 @@ def inference(fit: Fit, kind: str, *, all_terms: bool = False) -> list[Expected]
     return found
 
 
-def _perturbed(fit: Fit, error: float) -> tuple[Array, ...]:
+def _perturbed(fit: Estimates, error: float) -> tuple[Array, ...]:
     """The pooled figures, had every fit erred by that much in the direction that lowers the df."""
     within = np.diagonal(fit.covariances, axis1=1, axis2=2).mean(axis=0)
     spread = fit.combined.mc_error * np.sqrt(fit.m) + error * np.sqrt(within) * fit.pooled

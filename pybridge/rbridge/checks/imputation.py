@@ -5,7 +5,6 @@ mice makes them if it has every method. Otherwise r_scripts/chained.R does.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,17 +12,24 @@ import numpy as np
 
 from pybridge.data.table import Table
 from pybridge.design.panel import Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import PybridgeError
 from pybridge.formula.formula import Formula, parse_formula
 from pybridge.formula.syntax import Name, Node
 from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.methods import METHODS
+from pybridge.imputation.methods.logreg import LOGREG
+from pybridge.imputation.methods.method import Method
+from pybridge.imputation.methods.polr import POLR
+from pybridge.imputation.methods.polyreg import POLYREG
 from pybridge.imputation.model.substantive import HAZARD, as_survival
-from pybridge.imputation.plan import COMPATIBLE_DETAIL, COMPUTED, ColumnPlan
-from pybridge.imputation.repeated.by_subject import at_visit, baseline_parts
+from pybridge.imputation.plan import DERIVED, ColumnPlan
+from pybridge.imputation.repeated.by_subject import baseline_parts
+from pybridge.models.fit import Fit
 from pybridge.models.regression import Regression
-from pybridge.models.result import Fit
+from pybridge.numerics.families import POISSON
 from pybridge.numerics.linalg import Array
-from pybridge.rbridge.checks.figures import estimable, monte_carlo
+from pybridge.rbridge.checks.figures import monte_carlo
 from pybridge.rbridge.code import Code, Data, block, call, columns, r
 from pybridge.rbridge.jobs import Job
 from pybridge.rbridge.model_code import Model, long_in_r, one_sided, response_in_r, two_sided
@@ -31,11 +37,6 @@ from pybridge.rbridge.model_code import Model, long_in_r, one_sided, response_in
 _TITLE = "its own imputations"
 _M, _SWEEPS = 10, 10  # at most: R is slow, and the tolerance allows for its m
 MAX_IMPUTED_CELLS = 300_000
-_NOT_IN_MICE = ("lrd", "negbin")
-_IN_R = {n: n for n in ("pmm", "norm", "logreg", "polyreg", "polr", "cart", *_NOT_IN_MICE)}
-_IN_R["mvn"] = "norm"
-# The details of bounds and of conditions.
-_RESTRICTED = re.compile(r"(^|, )(between .+ and |only where )")
 _AUGMENTATION = (
     "mice's pseudo-observations flatten the models of categorical columns with strong predictors. "
     "With a hundredth of their weight, mice agrees with us."
@@ -58,17 +59,23 @@ class _Rerun:
     setup: Code
     arguments: tuple[object, ...]
     options: dict[str, object]
-    methods: dict[str, str]
+    methods: dict[str, Method]
     visit: Array | None = None
     visits: tuple[str, ...] = ()
 
     @property
     def by_mice(self) -> bool:
-        return not (set(_NOT_IN_MICE) & set(self.methods.values()) or self.options.get("analysis"))
+        return all(one.in_mice for one in self.methods.values()) and not self.options.get(
+            "analysis"
+        )
 
     def call(self, **options: object) -> Code:
         function = "impute_by_mice" if self.by_mice else "impute_by_chains"
-        arguments = (*self.arguments, columns(self.methods), list(self.methods.values()))
+        arguments = (
+            *self.arguments,
+            columns(self.methods),
+            [one.in_r for one in self.methods.values()],
+        )
         if self.visits:
             function, arguments = "impute_long", (r(function), *arguments)
         return call(function, *arguments, **options, **self.options)
@@ -86,8 +93,8 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
     m = min(imputed.m, _M)
     labels, ours, figures = _means(imputed, rerun)
     setup = block(rerun.setup, call("set.seed", (imputed.seed or 0) % 2**31))
-    if fit and fit.sample and model and _can_be_refitted(imputed, fit, rerun):
-        known = estimable(fit)
+    if fit and model and _can_be_refitted(imputed, fit, rerun):
+        known = fit.estimable
         labels += [f"estimate of {term}" for term in np.array(fit.terms)[known]]
         ours = np.hstack([ours, fit.estimates[:, known]])
         setup = block(setup, model.definitions(), model.prepared(fit.sample)[0])
@@ -103,7 +110,7 @@ def imputation_jobs(imputed: Imputations, fit: Fit | None = None) -> Iterator[Jo
     job = Job("mice", _TITLE, setup, answer(), [monte_carlo(labels, ours, m)])
     if not rerun.by_mice:
         job = replace(job, reference="base")
-    elif {"logreg", "polyreg", "polr"} & set(rerun.methods.values()):
+    elif {LOGREG, POLYREG, POLR} & set(rerun.methods.values()):
         job = replace(job, fault=_AUGMENTATION, without_fault=answer(light=True))
     yield job
 
@@ -120,15 +127,13 @@ def _sweeps(imputed: Imputations) -> int:
 
 def _steps(imputed: Imputations) -> list[ColumnPlan]:
     plan = imputed.plan
-    steps = [step for step in plan.steps if step.method != "derived"]
+    steps = [step for step in plan.steps if step.method != DERIVED]
     if not steps or imputed.m < 2:
         raise _NotCovered("There are no imputations to compare.")
     if plan.imported:
         raise _NotCovered("Imputations made by another program have no known model.")
-    passive = any(step.detail.startswith(COMPUTED) for step in plan.steps)
-    if passive or any(
-        _RESTRICTED.search(step.detail) or step.method not in _IN_R for step in steps
-    ):
+    known = all(step.method in METHODS and METHODS[step.method].in_r for step in steps)
+    if not known or any(s.definition for s in plan.steps) or any(s.restricted for s in steps):
         raise _NotCovered(_NOT_COVERED)
     if cells_of(imputed) > MAX_IMPUTED_CELLS:
         raise _NotCovered(f"R would take too long beyond {MAX_IMPUTED_CELLS:,} cells.")
@@ -153,7 +158,7 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     hazard, wanted = None, [*used, *imputed.plan.by, *(model.data().columns if model else ())]
     formula = _formula(imputed) if HAZARD in used or imputed.plan.model else None
     if formula and imputed.plan.model == "Cox":
-        formula = as_survival(formula, "poisson", imputed.table) or formula
+        formula = as_survival(formula, POISSON, imputed.table) or formula
     if formula:
         wanted += formula.columns
         hazard = hazard_in_r(formula, imputed.table) if formula.pair == "Surv" else None
@@ -169,25 +174,25 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
         block(r("observed <- @data", data=Data(table, sent)), hazard),
         (r("observed"), listed(used)),
         {"predictors": predictors} | (_analysis(imputed, steps, formula) if formula else {}),
-        {step.column: _IN_R[step.method] for step in steps},
+        {step.column: METHODS[step.method] for step in steps},
     )
 
 
 def hazard_in_r(formula: Formula, table: Table) -> Code:
     text = "library(survival)\nobserved$.hazard <- cumulative_hazard(with(observed, @outcome))"
-    return r(text, outcome=response_in_r(Regression.parse(formula, table)))
+    return r(text, outcome=response_in_r(Regression.parse(formula, StudyDesign(table))))
 
 
 def _analysis(imputed: Imputations, steps: list[ColumnPlan], formula: Formula) -> dict[str, object]:
     """The analysis model, where it has a part in the imputations. A responder's is its score's."""
     kind, response = imputed.plan.model, formula.response[-1]
-    compatible = [step.column for step in steps if step.detail.endswith(COMPATIBLE_DETAIL)]
-    beyond_mice = any(step.method in _NOT_IN_MICE for step in steps)
+    compatible = [step.column for step in steps if step.compatible]
+    beyond_mice = not all(METHODS[step.method].in_mice for step in steps)
     if not kind or not (compatible or beyond_mice or formula.nonlinear or formula.offsets):
         return {}
     left: Node = Name(response.columns[0])
     if kind == "Cox":
-        left = response_in_r(Regression.parse(formula, imputed.table))
+        left = response_in_r(Regression.parse(formula, StudyDesign(imputed.table)))
     elif kind == "linear" and not (response.has_steps or response.levels):
         left = response.tree
     written = two_sided(left, formula, r("observed"))
@@ -199,13 +204,12 @@ def _analysis(imputed: Imputations, steps: list[ColumnPlan], formula: Formula) -
 
 def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) -> _Rerun:
     plan, table, formula = imputed.plan, imputed.table, _formula(imputed)
-    assert plan.subject is not None
-    *names, time = plan.columns
+    design = StudyDesign(table, plan.subject, plan.time)
+    names = [name for name in plan.columns if name != plan.time]
     measured = formula.measured if formula else []
-    panel = Panel.of(table, plan.subject, time, plan.columns, measured)
-    owner = {at_visit(name, time, visit): name for name in names for visit in panel.visits}
-    methods = {owner.get(step.column, step.column): _IN_R[step.method] for step in steps}
-    derived = {owner.get(s.column, s.column) for s in plan.steps if s.method == "derived"}
+    panel = Panel.of(design, plan.columns, measured)
+    methods = {step.repeats or step.column: METHODS[step.method] for step in steps}
+    derived = {s.repeats or s.column for s in plan.steps if s.method == DERIVED}
     patterns = {table[name].missing_rows.tobytes() for name in derived | set(methods)}
     if any(step.left_out for step in steps) or (derived and len(patterns) > 1):
         raise _NotCovered("For long data the check covers models with every predictor.")
@@ -216,12 +220,12 @@ def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     data = Data(table, tuple(dict.fromkeys(wanted)), plan.subject)
     return _Rerun(
         table,
-        block(r("observed <- @data", data=data), long_in_r(table, plan.subject, time, measured)),
+        block(r("observed <- @data", data=data), long_in_r(design, measured)),
         (r("observed, long"), columns(used)),
         {"extra": one_sided(extra, data) if extra.nonlinear else None},
         methods,
         panel.visit,
-        tuple(f" at {time} {visit}" for visit in panel.visits),
+        tuple(f" at {plan.time} {visit}" for visit in panel.visits),
     )
 
 
@@ -254,6 +258,5 @@ def _means(imputed: Imputations, rerun: _Rerun) -> tuple[list[str], Array, Code]
 
 
 def _can_be_refitted(imputed: Imputations, fit: Fit, rerun: _Rerun) -> bool:
-    assert fit.sample is not None
     filled = {name for name in fit.sample.regression.columns if name in imputed.cells}
     return filled <= set(rerun.methods) and not fit.firth and not Model.of(fit).why_not

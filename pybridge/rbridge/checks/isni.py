@@ -123,7 +123,7 @@ def selection_jobs(result: SelectionModel) -> Iterator[Job]:
 def longitudinal_isni_jobs(result: LongitudinalIsni) -> Iterator[Job]:
     sample, missing = result.sample, result.missing_matrix.formula
     formula = sample.regression.formula
-    model = Model(sample.regression, result.model, also=tuple(missing.predictors))
+    model = Model(sample.regression, also=tuple(missing.predictors))
     if isinstance(result.model, MMRM):
         name = _IN_ISNI.get(result.model.covariance, "")
         title = "isnimgm, with its n/(n - p) convention"

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.result import Fit
-from pybridge.rbridge.checks.figures import estimable, inference
+from pybridge.models.estimates import Derived, Estimates
+from pybridge.models.fit import Fit
+from pybridge.rbridge.checks.figures import inference
 from pybridge.rbridge.code import Code, Data, block, call, r
 from pybridge.rbridge.jobs import Expected, Job, expect
 from pybridge.rbridge.model_code import Model
@@ -20,11 +21,11 @@ def figures_of(fit: Fit, kind: str) -> list[Expected]:
     return [expect("n", ["rows"], fit.n or 0, "exact"), *inference(fit, kind)]
 
 
-def model_job(fit: Fit, made: Code | None = None) -> Job:
+def model_job(fit: Estimates, made: Code | None = None) -> Job:
     """With `made`, R fits the data that this code makes, and not the fit's own."""
-    sample = fit.sample
-    if sample is None:
+    if not isinstance(fit, Fit):
         return _numbers_job(fit)
+    sample = fit.sample
     model = Model.of(fit)
     package, title = model.names
     notes: tuple[str, ...] = ()
@@ -51,9 +52,9 @@ def model_job(fit: Fit, made: Code | None = None) -> Job:
     )
 
 
-def _numbers_job(fit: Fit) -> Job:
+def _numbers_job(fit: Estimates) -> Job:
     """Estimates from elsewhere: R can only pool them."""
-    known = np.flatnonzero(estimable(fit))
+    known = np.flatnonzero(fit.estimable)
     covariances = fit.covariances[:, known[:, None], known].reshape(-1, len(known))
     numbers = pd.DataFrame(covariances).add_prefix("covariance")
     numbers.insert(0, "estimate", fit.estimates[:, known].ravel())
@@ -63,8 +64,8 @@ def _numbers_job(fit: Fit) -> Job:
     return Job("mice", "pool.scalar", setup, r("combined(found)"), inference(fit, "pool"))
 
 
-def kind_of(fit: Fit) -> str:
+def kind_of(fit: Estimates) -> str:
     """The entry in the table of tolerances for a fit, or for the one that it comes from."""
-    if fit.sample is not None:
+    if isinstance(fit, Fit):
         return Model.of(fit).kind
-    return kind_of(fit.basis) if fit.basis else "pool"
+    return kind_of(fit.basis) if isinstance(fit, Derived) else "pool"

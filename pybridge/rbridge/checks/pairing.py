@@ -16,8 +16,9 @@ from pybridge.mnar.mixture import MixtureFit
 from pybridge.mnar.reference import ReferenceFit
 from pybridge.mnar.selection_model import SelectionModel
 from pybridge.models.checks import FitChecks
+from pybridge.models.estimates import Derived, Estimates
+from pybridge.models.fit import Fit
 from pybridge.models.joint_tests import Test
-from pybridge.models.result import Fit
 from pybridge.rbridge.checks.default_mice import default_mice_jobs
 from pybridge.rbridge.checks.delta import delta_jobs
 from pybridge.rbridge.checks.dropout import joint_job, mixture_job, reference_jobs, weighted_job
@@ -68,9 +69,9 @@ jobs_for.register(Imputations, imputation_jobs)
 jobs_for.register(SelectionModel, selection_jobs)
 
 
-def _estimation(fit: Fit, made: Code | None = None, *, last: bool = False) -> Iterator[Job]:
+def _estimation(fit: Estimates, made: Code | None = None, *, last: bool = False) -> Iterator[Job]:
     """The jobs after which R holds its own version of this fit, in `found` or `derived`."""
-    if fit.basis is not None:
+    if isinstance(fit, Derived):
         yield from aside(_estimation(fit.basis))
         yield _following(fit.basis, derived_job(fit, needed_later=not last))
     elif isinstance(fit, WeightedFit):
@@ -83,9 +84,13 @@ def _estimation(fit: Fit, made: Code | None = None, *, last: bool = False) -> It
         yield model_job(fit, made)
 
 
-def _following(fit: Fit, job: Job) -> Job:
+def _following(fit: Estimates, job: Job) -> Job:
     """What is asked of differences or contrasts starts from those, not from their fit."""
-    return job if fit.basis is None else replace(job, setup=block(r("found <- derived"), job.setup))
+    return (
+        job
+        if not isinstance(fit, Derived)
+        else replace(job, setup=block(r("found <- derived"), job.setup))
+    )
 
 
 def _addition(part: Result) -> Job:
@@ -96,24 +101,25 @@ def _addition(part: Result) -> Job:
         return fit_checks_job(part)
     if isinstance(part, ExternalValidation):
         return external_job(part)
-    assert isinstance(part, Fit)
+    assert isinstance(part, Derived)
     return derived_job(part)
 
 
-def _with_additions(fit: Fit, made: Code | None = None) -> Iterator[Job]:
+def _with_additions(fit: Estimates, made: Code | None = None) -> Iterator[Job]:
     if not fit.terms:
         return
     yield from _estimation(fit, made, last=True)
-    yield from map(_addition, fit.additions)
+    if isinstance(fit, Fit):
+        yield from map(_addition, fit.additions)
     if isinstance(fit, ReferenceFit):
         yield from reference_jobs(fit)
 
 
 @jobs_for.register
-def _fit_jobs(fit: Fit) -> Iterator[Job]:
+def _fit_jobs(fit: Estimates) -> Iterator[Job]:
     yield from _with_additions(fit)
     model = fit
-    while model.basis is not None:
+    while isinstance(model, Derived):
         model = model.basis
     if isinstance(model, ReferenceFit) and model is not fit:
         yield from reference_jobs(model)
@@ -207,7 +213,7 @@ def _comparison_jobs(comparison: Comparison) -> Iterator[Job]:
         if fit := approach.fit:
             jobs = _with_additions(fit, data_of(comparison, approach))
             yield from within(approach.method, jobs)
-        if fit and fit.pooled and fit.sample:
+        if fit and fit.pooled:
             own = imputation_jobs(fit.sample.imputations, fit)
             yield from within(approach.method, own, headline=False)
             yield from default_mice_jobs(fit)

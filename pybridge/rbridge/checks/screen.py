@@ -46,7 +46,7 @@ def pattern_jobs(result: Patterns) -> Iterator[Job]:
 
 
 def dropout_jobs(result: Dropout) -> Iterator[Job]:
-    model = Model(result.regression, result.visited)
+    model = Model(result.regression)
     yield Job(
         "base",
         "dropout",

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from pybridge.comparison.approaches import Filling
-from pybridge.comparison.compare import Approach, Comparison
+from dataclasses import replace
+
+from pybridge.comparison.approaches import Approach, Filling
+from pybridge.comparison.compare import Comparison
 from pybridge.formula.syntax import Name
 from pybridge.rbridge.code import Code, block, call, column, columns, r
 from pybridge.rbridge.jobs import Job, expect
@@ -48,11 +50,13 @@ def data_of(comparison: Comparison, approach: Approach) -> Code:
     assert fit is not None
     filling, model = approach.filling, fit.model
     source = filling and filling.baseline and filling.baseline.source
-    rows = Model(regression, model, also=(source,) if isinstance(source, str) else ()).data()
+    rows = Model(
+        replace(regression, model=model), also=(source,) if isinstance(source, str) else ()
+    ).data()
     lines = [r("made <- @rows", rows=rows)]
     if model:
         lines = [
-            long_in_r(regression.table, model.id, model.time, regression.formula.measured),
+            long_in_r(regression.design, regression.formula.measured),
             r("made <- all_visits(@rows, long)", rows=rows),
         ]
     if filling:

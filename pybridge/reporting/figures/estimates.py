@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from pybridge.models.result import Fit
+from pybridge.models.fit import Fit
 from pybridge.reporting.drawing import (
     BLUE,
     COLOURS,

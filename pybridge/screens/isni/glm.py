@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,16 @@ from scipy.special import digamma, polygamma
 
 from pybridge.data.table import Source
 from pybridge.errors import DataError, ModelError, Notice, distinct
+from pybridge.families.positive import GAMMA
 from pybridge.formula.formula import Formula
-from pybridge.formula.matrix import INTERCEPT, ModelMatrix
+from pybridge.formula.matrix import ModelMatrix
+from pybridge.formula.parameters import INTERCEPT
 from pybridge.imputation.imputations import Imputations
-from pybridge.models.estimation import estimate_all, maximum_likelihood
+from pybridge.models.estimators.glm import Glm
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
 from pybridge.models.weights import KINDS
-from pybridge.numerics.families import BINOMIAL, FAMILIES, Family
+from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN, QUASIPOISSON, ExponentialFamily
 from pybridge.numerics.linalg import Array, apply, combine
 from pybridge.numerics.regression import Problem, estimate
 from pybridge.numerics.rubin import pool_scalars
@@ -103,8 +105,8 @@ class Isni(Result):
 def local_sensitivity(
     source: Source, regression: Regression, missing: Formula | None = None, threshold: float = 0.5
 ) -> Isni:
-    formula = regression.formula
-    if regression.family not in FAMILIES.keys() - {"cox"}:
+    formula, family = regression.formula, regression.family
+    if family is COX or not isinstance(family, ExponentialFamily):
         raise DataError(f"ISNI does not apply to the {regression.family} family.")
     if formula.pair:
         raise DataError("Write grouped data as events/trials, with the trials as weights.")
@@ -120,9 +122,11 @@ def local_sensitivity(
             "A predictor is still missing in some imputations; give it a value with otherwise=."
         )
     missing_matrix = ModelMatrix(missing)
-    estimates, firth, notices = estimate_all(sample)
+    plain = Glm(replace(sample, regression=replace(regression, robust=None)))
+    estimates = plain.solution()
+    firth = plain.firth
+    notices = plain.aliasing(estimates.coefficients) + plain.notices
     beta = np.nan_to_num(estimates.coefficients)
-    family = FAMILIES[regression.family]
     # The engine scaled the inverse information by Pearson's dispersion on rows, not frequencies.
     inverse = estimates.covariance / (
         estimates.pearson[:, None, None] if family.free_dispersion else 1
@@ -157,7 +161,7 @@ def local_sensitivity(
         indices.append(fitted[:, None] / family.k * apply(np.nan_to_num(inverse[block]), pull))
         variances.append(usual[:, None] * np.diagonal(inverse[block], axis1=1, axis2=2))
     if regression.robust:
-        sandwich = maximum_likelihood(sample, robust=regression.robust, firth=firth).covariance
+        sandwich = Glm(sample).solution().covariance
         variances = [np.diagonal(sandwich, axis1=1, axis2=2)]
         notices.append(Notice("sampling_weights", f"Weights are taken as {KINDS['sampling']}."))
     pooled = pool_scalars(estimates.coefficients, np.concatenate(variances), np.inf)
@@ -215,22 +219,20 @@ def _dispersions(seen: Problem, mean: Array, deviance: Array, rank: int) -> tupl
     pearson = (seen.weights * (seen.y - mean) ** 2 / family.variance(mean)).sum(axis=-1) / (
         total - rank
     )
-    if family.name == "quasipoisson":
+    if family is QUASIPOISSON:
         return pearson, pearson
     fitted = deviance / total
-    if (
-        family.name == "gamma"
-    ):  # Solve log ν - digamma(ν) = deviance / 2N by Newton's method in 1/ν.
+    if family is GAMMA:  # Solve log ν - digamma(ν) = deviance / 2N by Newton's method in 1/ν.
         goal = fitted / 2
         for _ in range(30):
             shape = 1 / fitted
             fitted = fitted - (np.log(shape) - digamma(shape) - goal) / (
                 shape**2 * polygamma(1, shape) - shape
             )
-    return fitted, fitted if family.name == "gaussian" else pearson
+    return fitted, fitted if family is GAUSSIAN else pearson
 
 
-def _sd_outcome(seen: Problem, family: Family) -> float:
+def _sd_outcome(seen: Problem, family: ExponentialFamily) -> float:
     if family.discrete:
         return 1.0
     y, weights = seen.y[0], seen.weights[0]

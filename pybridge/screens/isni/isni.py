@@ -7,14 +7,13 @@ from dataclasses import replace
 import pandas as pd
 
 from pybridge.errors import DataError, distinct
+from pybridge.formula.expression import columns_in
 from pybridge.formula.formula import parse_formula
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
-from pybridge.models.visits import analysed_table
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
-from pybridge.screens.attendance import columns_in
 from pybridge.screens.isni.glm import Isni, local_sensitivity
 from pybridge.screens.isni.repeated import longitudinal_isni
 
@@ -44,14 +43,14 @@ def isni(
     On imputations, the predictors are filled and the outcome stays missing; the index is averaged
     and the standard error follows Rubin's rules.
     """
-    source = data if isinstance(data, Imputations) else analysed_table(formula, data, model)
-    regression = Regression.parse(
-        formula, source.table, family=family, weights=weights, offset=offset, event=event
+    regression = Regression.of(
+        formula, data, model=model, family=family, weights=weights, offset=offset, event=event
     )
+    source = regression.source(data)
     used = regression.columns + columns_in(missing_model, source.table)
     with one_blas_thread():
         if model is None:
-            source.table.require_independent()
+            regression.design.require_independent()
             missing = (
                 parse_formula(missing_model, source.table, one_sided=True)
                 if missing_model
@@ -61,5 +60,5 @@ def isni(
         elif isinstance(source, Imputations):
             raise DataError("Longitudinal ISNI takes the incomplete data, not imputations.")
         else:
-            result = longitudinal_isni(source.table, regression, model, missing_model)
+            result = longitudinal_isni(regression, missing_model)
     return replace(result, notices=distinct(source.table.notices(used), result.notices))

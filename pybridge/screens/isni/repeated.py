@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.table import Table
-from pybridge.design.panel import DROPPED, GAP, OBSERVED, PREVIOUS, START, Panel, subjects_of
+from pybridge.design.panel import DROPPED, GAP, OBSERVED, PREVIOUS, START, Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, ModelError, Notice, distinct
-from pybridge.formula.expression import Expression
+from pybridge.formula.expression import Expression, columns_in
 from pybridge.formula.formula import Formula, parse_formula
 from pybridge.formula.matrix import ModelMatrix
-from pybridge.models.clustered import Clusters, Standardised
+from pybridge.models.estimators.standardised import Standardised
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import MMRM, Mixed, Repeated
 from pybridge.models.sample import Sample
@@ -24,7 +24,6 @@ from pybridge.numerics.descent import Deviance, derivatives, hessian
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.newton import maximise, with_prior
 from pybridge.numerics.regression import orthonormal
-from pybridge.screens.attendance import columns_in
 from pybridge.screens.isni.glm import Isni
 from pybridge.text import counted, listed
 
@@ -62,30 +61,24 @@ class LongitudinalIsni(Isni):
         return {"table": self.tidy().join(pd.DataFrame(self.by_transition, columns=TRANSITIONS))}
 
 
-def longitudinal_isni(
-    table: Table, regression: Regression, model: Repeated, missing_model: str | None
-) -> LongitudinalIsni:
+def longitudinal_isni(regression: Regression, missing_model: str | None) -> LongitudinalIsni:
     """M = J⁻¹ Σ_missing (∂m/∂θ) a', with J the observed information of the ML fit.
 
     m is a missed outcome's mean given the subject's observed ones, and a its three weights.
     """
+    model = regression.model
     if not isinstance(model, Mixed | MMRM) or model.time is None:
         raise DataError(
             "Longitudinal ISNI needs a likelihood model with its visits: pb.Mixed(id, time) or "
             "pb.MMRM(id, time)."
         )
     if regression.weights:
-        table = _replicated(table, model.id, regression.weights)
-        regression = replace(regression, table=table, weights=None, weight_kind=None)
+        design = _replicated(regression.design, regression.weights)
+        regression = replace(regression, design=design, weights=None, weight_kind=None, robust=None)
+    table = regression.table
     texts = filter(None, [missing_model, model.random if isinstance(model, Mixed) else None])
     named = [name for text in texts for name in columns_in(text, table)]
-    panel = Panel.of(
-        table,
-        model.id,
-        model.time,
-        [*regression.columns, *named],
-        [*regression.formula.measured, PREVIOUS],
-    )
+    panel = regression.panel(*named, varying=[PREVIOUS])
     y = regression.response(panel.table.observed)[0][0]
     source = panel.with_previous(y)
     missing = (
@@ -100,8 +93,9 @@ def longitudinal_isni(
         )
     sample = Sample.of(source, regression, keep_missing_outcome=True)
     status, before = panel.statuses(~np.isnan(y))
-    data, design = Standardised(sample, Clusters.of(sample, model), 0), ModelMatrix(missing)
-    weights = _weights(sample, design, status[sample.rows], before[sample.rows])
+    data = Standardised(sample)
+    matrix = ModelMatrix(missing)
+    weights = _weights(sample, matrix, status[sample.rows], before[sample.rows])
 
     parameters, deviance, expected, components = (
         _logistic(data) if data.problem.family.discrete else _normal(data)
@@ -136,14 +130,14 @@ def longitudinal_isni(
         if data.problem.family.discrete
         else float(np.nanstd(data.problem.y, ddof=1)),
         formula=str(regression.formula),
-        family=regression.family,
+        family=regression.family.name,
         missing_model=str(missing),
         n=len(sample.rows),
         n_missing=len(sample.rows) - n,
         m=1,
         firth=False,
         sample=sample,
-        missing_matrix=design,
+        missing_matrix=matrix,
         model=model,
         panel=panel,
         notices=distinct(
@@ -215,12 +209,10 @@ def _weights(sample: Sample, design: ModelMatrix, status: Array, before: Array) 
     return weights
 
 
-def _replicated(table: Table, id: str, weights: Expression) -> Table:
+def _replicated(design: StudyDesign, weights: Expression) -> StudyDesign:
     """Frequency weights: each subject stands for that many."""
-    subject, counts = (
-        subjects_of(table, id),
-        weights.values(table.observed)[0],
-    )
+    table, subject = design.table, design.subject
+    counts = weights.values(table.observed)[0]
     if (
         not (counts == np.rint(counts)).all()
         or counts.min() < 0
@@ -234,5 +226,7 @@ def _replicated(table: Table, id: str, weights: Expression) -> Table:
     rows = np.repeat(np.arange(table.rows), counts.astype(int))
     copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
     replicated = table.take(rows)
-    replicated.frame = replicated.frame.assign(**{id: subject[rows] * counts.max() + copy})
-    return replicated
+    replicated.frame = replicated.frame.assign(
+        **{str(design.id): subject[rows] * counts.max() + copy}
+    )
+    return design.on(replicated)

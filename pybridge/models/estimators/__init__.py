@@ -1,0 +1,1 @@
+"""The ways to estimate a regression, behind one protocol. `fitting.py` chooses among them."""
