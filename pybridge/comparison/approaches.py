@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pybridge.comparison.baseline import Baseline, find_baseline
-from pybridge.comparison.simple_methods import SIMPLE, fill_table
-from pybridge.data.table import Table
+from pybridge.comparison.simple_methods import CARRIED, SIMPLE, fill_table
 from pybridge.design.panel import Panel
-from pybridge.design.study import StudyDesign
 from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.impute import impute_afresh
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import GEE, Mixed, Repeated
 from pybridge.numerics.families import BINOMIAL, COX, GAUSSIAN
 from pybridge.weighting.weighted_fit import weighted
-
-_GEE = (
-    "Valid under MCAR or covariate-dependent MCAR; biased if dropout depends on earlier outcomes."
-)
-_FIRST_VISIT = (
-    "First visit carried forward",
-    "Biased unless all return to their first value. If that visit is not the baseline, say what "
-    "is with --baseline (baseline=): a column, or 0 for a change.",
-)
 
 
 @dataclass(frozen=True)
@@ -57,6 +47,44 @@ class Approach:
 
 Ready = tuple[Approach, Callable[[], Fit]]
 
+_UNDER_MCAR = "Valid under MCAR or covariate-dependent MCAR"
+_COMPLETE_CASES = Approach(
+    "complete_cases", "Complete cases", "Valid if being complete does not depend on the outcome."
+)
+_GEE = Approach(
+    "gee",
+    "GEE on the observed visits",
+    f"{_UNDER_MCAR}; biased if dropout depends on earlier outcomes.",
+)
+_LIKELIHOOD = Approach(
+    "likelihood",
+    "Likelihood on the observed visits",
+    "Valid under MAR, if the covariance is right.",
+    valid_under_mar=True,
+)
+_IMPUTATION = Approach(
+    "imputation",
+    "Multiple imputation",
+    "Valid under MAR, if the imputation model is right.",
+    valid_under_mar=True,
+)
+_WEIGHTING = Approach(
+    "weighting",
+    "Inverse probability weighting",
+    "Valid under MAR and positivity, if the model of being observed is right.",
+    valid_under_mar=True,
+)
+_SIMPLE = [Approach(key, *words) for key, words in SIMPLE.items()]
+TITLES = {
+    approach.key: approach.method
+    for approach in (_COMPLETE_CASES, _GEE, _LIKELIHOOD, *_SIMPLE, _IMPUTATION, _WEIGHTING)
+}
+_FIRST_VISIT = (
+    "First visit carried forward",
+    "Biased unless all return to their first value. If that visit is not the baseline, say what "
+    "is with --baseline (baseline=): a column, or 0 for a change.",
+)
+
 
 class Approaches:
     """Each starts from the user's data afresh, so that none depends on what another has typed."""
@@ -74,26 +102,28 @@ class Approaches:
 
     def applicable(
         self,
-        impute: Callable[[StudyDesign], Imputations],
+        auxiliary: Sequence[str],
         missing_model: str | None,
-        baseline: object = None,
+        baseline: object,
+        m: int,
+        seed: int,
+        workers: int | None,
     ) -> Iterator[Ready]:
-        regression, model = self.regression, self.regression.model
-        yield from self._on_observed_visits(self.panel) if self.panel else self._on_complete_rows()
-        for method, targets in _simple_methods(self.table, regression, self.panel):
+        regression = self.regression
+        if self.panel:
+            yield from self._on_observed_visits(self.panel)
+        else:
+            yield _COMPLETE_CASES, partial(self._fit, self.data, None)
+        for method, targets in self._simple_methods():
             yield self._filled(method, targets, baseline)
         if self.table.complete_rows(regression.columns).all():
             return
-        assumption = "Valid under MAR, if the imputation model is right."
-        imputation = Approach("imputation", "Multiple imputation", assumption, True)
-        yield imputation, lambda: self._fit(impute(regression.design.on(self.table)), model)
+        design = regression.design.on(self.table)
+        options = regression.imputation_options(auxiliary)
+        impute = partial(impute_afresh, design, options, m, None, seed, workers)
+        yield _IMPUTATION, lambda: self._fit(impute(), regression.model)
         if regression.family is not COX:
-            assumption = "Valid under MAR and positivity, if the model of being observed is right."
-            weighting = Approach("weighting", "Inverse probability weighting", assumption, True)
-            yield (
-                weighting,
-                lambda: weighted(self._specify(self.data, model=self._gee), missing_model),
-            )
+            yield _WEIGHTING, partial(self._weighted, missing_model)
 
     @property
     def _gee(self) -> GEE | None:
@@ -104,37 +134,34 @@ class Approaches:
         regression = self._specify(data, model=model)
         return fit_regression(regression.source(data), regression)
 
-    def _on_complete_rows(self) -> Iterator[Ready]:
-        assumption = "Valid if being complete does not depend on the outcome."
-        yield (
-            Approach("complete_cases", "Complete cases", assumption),
-            partial(self._fit, self.data, None),
-        )
+    def _weighted(self, missing_model: str | None) -> Fit:
+        return weighted(self._specify(self.data, model=self._gee), missing_model)
 
     def _on_observed_visits(self, panel: Panel) -> Iterator[Ready]:
-        model, family = self.regression.model, self.regression.family
-        complete = (
-            self.table.complete_rows(self.regression.columns).reshape(panel.shape).all(axis=1)
-        )
-        completers = self.data[np.repeat(complete, len(panel.visits))]
-        assumption = "Valid under MCAR or covariate-dependent MCAR."
-        yield (
-            Approach("complete_cases", "Complete cases", assumption),
-            partial(self._fit, completers, model),
-        )
-        yield (
-            Approach("gee", "GEE on the observed visits", _GEE),
-            partial(self._fit, self.data, self._gee),
-        )
-        if family in (GAUSSIAN, BINOMIAL):
-            assumption = "Valid under MAR, if the covariance is right."
-            if family is BINOMIAL:
-                assumption += " Its odds ratios are within a subject, so larger than GEE's."
-            likelihood = Approach(
-                "likelihood", "Likelihood on the observed visits", assumption, True
-            )
-            mixed = Mixed(panel.id, panel.time) if isinstance(model, GEE) else model
-            yield likelihood, partial(self._fit, self.data, mixed)
+        model = self.regression.model
+        complete = self.table.complete_rows(self.regression.columns).reshape(panel.shape)
+        always = np.repeat(complete.all(axis=1), len(panel.visits))
+        completers = partial(self._fit, self.data[always], model)
+        yield replace(_COMPLETE_CASES, assumption=f"{_UNDER_MCAR}."), completers
+        yield _GEE, partial(self._fit, self.data, self._gee)
+        mixed = Mixed(panel.id, panel.time) if isinstance(model, GEE) else model
+        likelihood = partial(self._fit, self.data, mixed)
+        if self.regression.family is GAUSSIAN:
+            yield _LIKELIHOOD, likelihood
+        elif self.regression.family is BINOMIAL:
+            caveat = "Its odds ratios are within a subject, so larger than GEE's."
+            yield replace(_LIKELIHOOD, assumption=f"{_LIKELIHOOD.assumption} {caveat}"), likelihood
+
+    def _simple_methods(self) -> Iterator[tuple[str, list[str]]]:
+        """Each that applies, with the columns that it fills."""
+        formula = self.regression.formula
+        incomplete = [c for c in self.table.columns(self.regression.columns) if c.missing.any()]
+        if factors := [c.name for c in incomplete if c.levels and c.name not in formula.outcomes]:
+            yield "category", factors
+        never_filled = formula.outcomes if formula.pair else []
+        if names := [c.name for c in incomplete if c.name not in never_filled]:
+            for method in ("mean", "median", "regression", *(CARRIED if self.panel else ())):
+                yield method, names
 
     def _filled(self, method: str, targets: list[str], baseline: object) -> Ready:
         title, assumption = SIMPLE[method]
@@ -145,28 +172,9 @@ class Approaches:
                 title, assumption = _FIRST_VISIT
 
         def run() -> Fit:
-            among, baselines = self.regression.columns, [start] if start else []
-            data = fill_table(self.table, method, targets, None, self.panel, among, baselines)
+            baselines = [start] if start else []
+            among = self.regression.columns
+            data = fill_table(self.table, method, targets, self.panel, among, baselines=baselines)
             return self._fit(data, self.regression.model)
 
         return Approach(method, title, assumption, filling=Filling(method, targets, start)), run
-
-
-def _simple_methods(
-    table: Table, regression: Regression, panel: Panel | None
-) -> Iterator[tuple[str, list[str]]]:
-    incomplete = [
-        column for column in table.columns(regression.columns) if column.missing_rows.size
-    ]
-    names = [
-        c.name
-        for c in incomplete
-        if not (regression.formula.pair and c.name in regression.formula.outcomes)
-    ]
-    if factors := [
-        c.name for c in incomplete if c.levels and c.name not in regression.formula.outcomes
-    ]:
-        yield "category", factors
-    carried = ("locf", "bocf") if panel else ()
-    if names:
-        yield from ((method, names) for method in ("mean", "median", "regression", *carried))

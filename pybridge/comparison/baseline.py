@@ -14,6 +14,7 @@ from pybridge.formula.formula import Formula
 from pybridge.numerics.linalg import Array
 
 _NAMES = ("0", "baseline", "base", "bl", "pre")
+_ROUNDING = 1e-5  # SDs
 
 
 @dataclass(frozen=True)
@@ -71,5 +72,6 @@ def find_baseline(panel: Panel, formula: Formula, given: object = None) -> Basel
 
 def _equal(first: Array, second: Array) -> bool:
     both = ~np.isnan(first + second)
-    varies = both.any() and np.ptp(first[both]) > 0
-    return bool(varies and np.allclose(first[both], second[both], atol=1e-5 * np.nanstd(first)))
+    if not both.any() or np.ptp(first[both]) == 0:
+        return False
+    return np.allclose(first[both], second[both], atol=_ROUNDING * np.nanstd(first))

@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pybridge.comparison.approaches import Approach, Approaches
 from pybridge.data.declarations import as_names
 from pybridge.errors import ModelError, PybridgeError, distinct
 from pybridge.formula.expression import columns_in
-from pybridge.formula.parameters import INTERCEPT
-from pybridge.imputation.impute import impute_afresh
+from pybridge.formula.parameters import Role
 from pybridge.models.fit import Fit
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
@@ -26,15 +24,27 @@ from pybridge.screens.mechanism import Mechanism, examine_mechanism
 from pybridge.text import text_table, wrapped
 from pybridge.weighting.weights import PositivityError
 
+_INFERENCE = ["conf_low", "conf_high", "p_value"]
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result):
-    formula: str
+    """One model under each of the `approaches`. `fits` has those that ran, by title.
+
+    >>> found = pb.compare("delirium ~ male", pb.demo_cohort(), m=2, seed=1)
+    >>> found.fits["Complete cases"].n, found.fits["Multiple imputation"].n
+    (210, 300)
+    """
+
     regression: Regression
     approaches: tuple[Approach, ...]
     seed: int
     mechanism: Mechanism | None
     dropout: Dropout | None
+
+    @property
+    def formula(self) -> str:
+        return str(self.regression.formula)
 
     @property
     def fits(self) -> dict[str, Fit]:
@@ -44,48 +54,28 @@ class Comparison(Result):
     def terms(self) -> list[str]:
         """The arms' differences at the last visit come first, if there are any."""
         fit = next(iter(self.fits.values()))
-        return [*fit.at_last_visit, *(t for t in fit.terms if t != INTERCEPT)] or list(fit.terms)
+        effects = [p.name for p in fit.parameters if p.role is not Role.INTERCEPT]
+        return [*fit.at_last_visit, *effects] or list(fit.terms)
 
     def heading(self) -> str:
-        return (
-            f"{self.formula}, under {len(self.approaches)} ways of handling the missing values "
-            f"(seed {self.seed})"
-        )
+        ways = f"{len(self.approaches)} ways of handling the missing values"
+        return f"{self.formula}, under {ways} (seed {self.seed})"
 
     def tidy(self) -> pd.DataFrame:
         """A row for each method and term; a method that was refused has NaN, and a note."""
         terms = next(iter(self.fits.values())).reported.tidy()[["term"]]
         parts = []
-        for approach in self.approaches:
-            table = terms.merge(approach.fit.reported.tidy(), how="left") if approach.fit else terms
-            parts.append(
-                table.assign(
-                    method=approach.method,
-                    n=approach.fit.n if approach.fit else np.nan,
-                    assumption=approach.assumption,
-                    note=approach.refusal,
-                )
-            )
-        return pd.concat(parts, ignore_index=True)[
-            [
-                "method",
-                "term",
-                "n",
-                "estimate",
-                "std_error",
-                "conf_low",
-                "conf_high",
-                "p_value",
-                "assumption",
-                "note",
-            ]
-        ]
+        for way in self.approaches:
+            rows = terms.assign(method=way.method, assumption=way.assumption, note=way.refusal)
+            if way.fit:
+                rows = rows.merge(way.fit.reported.tidy(), how="left").assign(n=way.fit.n)
+            parts.append(rows)
+        names = ["method", "term", "n", "estimate", "std_error", *_INFERENCE, "assumption", "note"]
+        return pd.concat(parts, ignore_index=True)[names]
 
     def shown(self) -> pd.DataFrame:
-        table = self.tidy()
-        return pd.concat([table[table["term"] == term] for term in self.terms])[
-            ["term", "method", "n", "estimate", "conf_low", "conf_high", "p_value"]
-        ]
+        table = self.tidy()[["term", "method", "n", "estimate", *_INFERENCE]]
+        return pd.concat([table[table["term"] == term] for term in self.terms])
 
     def text(self) -> str:
         tables = [
@@ -131,6 +121,10 @@ def compare(
     reference: the arm with which the others are compared.
     baseline: the outcome's baseline, to carry forward: a column, or 0 for a change. By default it
         is the first visit, unless the data show otherwise.
+
+    >>> found = pb.compare("delirium ~ male", pb.demo_cohort(), auxiliary=["apache"], m=2, seed=1)
+    >>> [approach.key for approach in found.approaches if approach.valid_under_mar]
+    ['imputation', 'weighting']
     """
     specify = partial(
         Regression.of, formula, arm=arm, reference=reference, family=family, event=event
@@ -138,16 +132,13 @@ def compare(
     regression = specify(data, model=model)
     table = regression.table
     seed = settle_seed(seed)
-    table.columns([*as_names(auxiliary), *columns_in(missing_model, table)])
+    auxiliary = as_names(auxiliary)
+    table.columns([*auxiliary, *columns_in(missing_model, table)])
     regression.design.require_independent()
     if arm and reference is not None:
         table[arm].value_of(reference)
-    options = regression.imputation_options(as_names(auxiliary))
-    impute = partial(
-        impute_afresh, options=options, m=m, iterations=None, seed=seed, workers=workers
-    )
     ways = Approaches(regression, specify)
-    jobs = list(ways.applicable(impute, missing_model, baseline))
+    jobs = list(ways.applicable(auxiliary, missing_model, baseline, m, seed, workers))
     approaches: list[Approach] = []
     for approach, run in jobs:
         progress("Comparing methods", len(approaches), len(jobs))
@@ -163,19 +154,15 @@ def compare(
         reading = examine_mechanism(regression)
     except ModelError:
         reading = None
+    notices = [*table.notices(regression.columns), *regression.notices]
+    notices += ways.panel.notices if ways.panel else ()
     main = (a.fit.notices for a in approaches if a.fit and (a.fit.pooled or a.fit.firth))
     return Comparison(
-        formula=str(regression.formula),
         regression=regression,
         approaches=tuple(approaches),
         seed=seed,
         mechanism=reading,
         dropout=dropout_in(regression),
-        notices=distinct(
-            table.notices(regression.columns),
-            regression.notices,
-            ways.panel.notices if ways.panel else (),
-            *main,
-        ),
+        notices=distinct(notices, *main),
         **table.origin,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -20,16 +21,14 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.regression import Problem, estimate
 
 _NARROW = "intervals are too narrow"
+_WEAKENS = f"Biased even under MCAR: it weakens associations, and {_NARROW}."
 SIMPLE = {
     "category": (
         "Missing category",
         "Biased even under MCAR: it leaves confounding in that category.",
     ),
-    "mean": ("Mean or mode", f"Biased even under MCAR: it weakens associations, and {_NARROW}."),
-    "median": (
-        "Median or mode",
-        f"Biased even under MCAR: it weakens associations, and {_NARROW}.",
-    ),
+    "mean": ("Mean or mode", _WEAKENS),
+    "median": ("Median or mode", _WEAKENS),
     "regression": (
         "Single regression imputation",
         f"Biased: it exaggerates associations, and {_NARROW}.",
@@ -40,6 +39,7 @@ SIMPLE = {
     ),
     "bocf": ("Baseline carried forward", f"Biased unless all return to baseline; {_NARROW}."),
 }
+CARRIED = ("locf", "bocf")
 MISSING_LEVEL = "(missing)"
 
 
@@ -61,101 +61,99 @@ def fill(
         uses whichever other columns it has.
     baseline: for bocf, {column: a number or a column}, where the first visit is not its baseline:
         {"change": 0}.
+
+    >>> filled = pb.fill(pb.demo_trial(), "locf", id="id", time="visit")
+    >>> int(filled["score"].isna().sum())
+    0
     """
     table = Table(data)
     names = table.choose(columns, filter(None, [id, time]))[0]
     panel = Panel.of(StudyDesign(table, id, time), table.names) if id and time else None
     stated = [Baseline.stated(*pair, panel) for pair in (baseline or {}).items() if panel]
-    long, chosen = panel.table if panel else table, as_names(predictors) or None
-    return fill_table(long, method, names, chosen, panel, baselines=stated)
+    chosen = as_names(predictors)
+    long = panel.table if panel else table
+    return fill_table(long, method, names, panel, chosen, strict=bool(chosen), baselines=stated)
 
 
 def fill_table(
     table: Table,
     method: str,
     names: Sequence[str],
-    predictors: Sequence[str] | None,
     panel: Panel | None,
-    among: Sequence[str] | None = None,
+    predictors: Sequence[str],
+    *,
+    strict: bool = False,
     baselines: Sequence[Baseline] = (),
 ) -> pd.DataFrame:
+    """If `strict`, a regression fills only the rows that have all the predictors."""
     require_known(method, SIMPLE, "simple method")
-    if method in ("locf", "bocf") and panel is None:
+    if method in CARRIED and panel is None:
         raise DataError(f"{method} needs id and time.")
-    frame, changed = table.frame.copy(deep=False), []
-    for column in (column for column in table.columns(names) if column.missing_rows.size):
+    frame = table.frame.copy(deep=False)
+    columns = [column for column in table.columns(names) if column.missing.any()]
+    if method == "category":
+        columns = [column for column in columns if column.kind != "continuous"]
+    for column in columns:
         if method == "category":
-            if column.kind == "continuous":
-                continue
-            words = column.levels or [f"{value:g}" for value in column.support]
-            support = np.arange(len(words)) if column.levels else column.support
-            frame[column.name] = pd.Categorical.from_codes(
-                np.searchsorted(support, column.values), [*words, MISSING_LEVEL]
-            )
+            frame[column.name] = _with_missing_level(column)
+            continue
+        if method == "regression":
+            others = [name for name in predictors or table.choose(None)[0] if name != column.name]
+            values = _predicted(column, table.columns(others), strict)
+        elif panel and method == "locf":
+            values = panel.carried(column.values)[column.missing_rows]
+        elif panel and method == "bocf":
+            values = _at_baseline(column, panel, baselines)[column.missing_rows]
         else:
-            others = (
-                [n for n in predictors or among or table.choose(None)[0] if n != column.name]
-                if method == "regression"
-                else []
-            )
-            values = _values(table, column, method, others, predictors is not None, panel)
-            for baseline in baselines if method == "bocf" else ():
-                if baseline.outcome == column.name and baseline.source is not None:
-                    values = baseline.values(table)[column.missing_rows]
-            frame[column.name] = filled(frame[column.name], column, values)
-        changed.append(column.name)
+            values = np.full(len(column.missing_rows), _typical(column, method))
+        frame[column.name] = filled(frame[column.name], column, values)
     title, bias = SIMPLE[method]
-    return table.declarations.noting(
-        [Notice("single_value", f"{title}. {bias}", "", tuple(changed))] * bool(changed)
-    ).attached_to(frame)
+    notice = Notice("single_value", f"{title}. {bias}", "", tuple(c.name for c in columns))
+    return table.declarations.noting([notice] if columns else []).attached_to(frame)
 
 
-def _values(
-    table: Table, column: Column, method: str, others: list[str], strict: bool, panel: Panel | None
-) -> Array:
+def _with_missing_level(column: Column) -> pd.Categorical:
+    words = column.levels or [f"{value:g}" for value in column.support]
+    support = np.arange(len(words)) if column.levels else column.support
+    codes = np.searchsorted(support, column.values)  # NaN sorts last.
+    return pd.Categorical.from_codes(codes, [*words, MISSING_LEVEL])
+
+
+def _at_baseline(column: Column, panel: Panel, baselines: Sequence[Baseline]) -> Array:
+    for baseline in baselines:
+        if baseline.outcome == column.name and baseline.source is not None:
+            return baseline.values(panel.table)
+    return column.values[panel.visit == 0][panel.subject]
+
+
+def _typical(column: Column, method: str) -> float:
     seen = column.values[~column.missing]
-    if panel and method == "locf":
-        return panel.carried(column.values)[column.missing_rows]
-    if panel and method == "bocf":
-        return column.values[column.missing_rows - panel.visit[column.missing_rows]]
-    if method == "regression":
-        return _predicted(table, column, others, strict)
     if column.kind != "continuous":
-        return np.full(
-            len(column.missing_rows),
-            column.support[np.unique(seen, return_counts=True)[1].argmax()],
-        )
-    return np.full(len(column.missing_rows), seen.mean() if method == "mean" else np.median(seen))
+        return column.support[np.unique(seen, return_counts=True)[1].argmax()]
+    return seen.mean() if method == "mean" else np.median(seen)
 
 
-def _predicted(table: Table, column: Column, others: list[str], strict: bool) -> Array:
+def _predicted(column: Column, others: list[Column], strict: bool) -> Array:
     """Least squares; a discrete column takes the value whose indicator is predicted highest."""
     values = np.full(len(column.missing_rows), np.nan)
-    lacks = (
-        np.array([table[name].missing[column.missing_rows] for name in others])
-        .reshape(len(others), len(values))
-        .T
-    )
-    patterns, pattern = np.unique(lacks, axis=0, return_inverse=True)
-    for j, lacking in enumerate(patterns):
-        used = table.columns(name for name, lost in zip(others, lacking, strict=True) if not lost)
-        x = np.concatenate([np.ones((1, table.rows)), *(c.encode(c.values) for c in used)])
+    continuous = column.kind == "continuous"
+    targets = column.values[None] if continuous else column.values == column.support[:, None]
+    known = np.array([~other.missing[column.missing_rows] for other in others])
+    patterns, pattern = np.unique(known.reshape(-1, len(values)).T, axis=0, return_inverse=True)
+    for j, usable in enumerate(patterns):
+        terms = (other.encode(other.values) for other in compress(others, usable))
+        x = np.concatenate([np.ones((1, len(column.values))), *terms])
         rows = ~column.missing & ~np.isnan(x).any(axis=0)
-        if (strict and lacking.any()) or rows.sum() <= len(x):
+        if (strict and not usable.all()) or rows.sum() <= len(x):
             continue
-        y = column.values[None, rows]
-        y = y if column.kind == "continuous" else 1.0 * (y == column.support[:, None])
         try:
-            slopes = [
-                estimate(
-                    Problem(x[None][..., rows], one[None], GAUSSIAN, np.ones((1, len(one))))
-                ).coefficients[0]
-                for one in y
-            ]
+            slopes = [_least_squares(x[:, rows], y[rows]) for y in targets.astype(float)]
         except ModelError:
             continue
         fitted = np.nan_to_num(slopes) @ x[:, column.missing_rows[pattern == j]]
-        values[pattern == j] = (
-            fitted[0] if column.kind == "continuous" else column.support[fitted.argmax(axis=0)]
-        )
+        values[pattern == j] = fitted[0] if continuous else column.support[fitted.argmax(axis=0)]
     return values
+
+
+def _least_squares(x: Array, y: Array) -> Array:
+    return estimate(Problem(x[None], y[None], GAUSSIAN, np.ones((1, len(y))))).coefficients[0]

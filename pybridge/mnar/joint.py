@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from pybridge.design.panel import DROPPED, PREVIOUS, Panel
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.formula.expression import columns_in
-from pybridge.formula.formula import Formula, columns_of, parse_formula
+from pybridge.formula.formula import Formula, columns_of
 from pybridge.formula.matrix import ModelMatrix
 from pybridge.formula.parameters import Parameter
 from pybridge.models.estimates import Estimates
@@ -28,6 +29,7 @@ from pybridge.numerics.regression import binary_problem, estimate, orthonormal
 from pybridge.numerics.shared_effects import SharedEffects
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
+from pybridge.screens.attendance import built_on, missingness_model
 from pybridge.text import counted, listed, text_table, wrapped
 
 CAUTION = (
@@ -40,11 +42,19 @@ _FEWEST_DROPOUTS = 10
 _STRONGEST = 10.0  # a link beyond which dropout is as good as a threshold
 _VAGUE = 1.0  # a standard error of the link
 _NO_SPREAD = 0.005  # a random effect's SD given the others, in SDs of the outcome
+_OVERSHOOT = 1.5  # times the strongest link, which a step may reach and come back from
 _FLAT = 1e-6  # information
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class JointFit(Fit):
+    """A `Fit` of the outcome, with the model of dropout that was fitted along with it.
+
+    >>> fit = pb.joint_model("score ~ visit", pb.demo_trial(), model=pb.Mixed("id", "visit"))
+    >>> fit.hazard.terms[-1]
+    'random (Intercept)'
+    """
+
     hazard: Estimates
     """The log-odds of dropping out before each visit."""
     under_mar: Fit
@@ -54,11 +64,8 @@ class JointFit(Fit):
     """The estimates on that likelihood's scale."""
 
     def details(self) -> dict[str, Any]:
-        return super().details() | {
-            "caution": CAUTION,
-            "hazard": self.hazard.tidy(),
-            "under_mar": self.under_mar.tidy(),
-        }
+        tables = {"hazard": self.hazard.tidy(), "under_mar": self.under_mar.tidy()}
+        return super().details() | {"caution": CAUTION} | tables
 
     def text(self) -> str:
         hazard = f"{self.hazard.title}\n{text_table(self.hazard.shown())}"
@@ -82,6 +89,10 @@ def joint_model(
     missing_model: by default the formula's terms that are constant within a subject. `yp` is the
         previous outcome.
     arm, reference: the column of arms, and the arm with which the others are compared.
+
+    >>> model = pb.Mixed("id", "visit")
+    >>> pb.joint_model("score ~ arm * visit", pb.demo_trial(), model=model, arm="arm").at_last_visit
+    ('placebo vs drug at visit 3',)
     """
     regression = Regression.of(formula, data, model=model, arm=arm, reference=reference)
     regression.design.require_visits("A joint model")
@@ -94,20 +105,31 @@ def joint_model(
         return _fit_jointly(plain, panel, missing_model).with_arms()
 
 
+class _AtRisk(NamedTuple):
+    """The visits at which someone drops out, for each subject who was still there."""
+
+    formula: Formula
+    names: list[str]
+    s: Array
+    """(names, rows)"""
+    left: Array
+    subject: Array
+
+
 def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFit:
-    sample = plain.sample
-    data = Standardised(sample)
-    clusters = data.subjects
-    missing, names, s, left, at_risk = _hazard_design(sample, panel, missing_model)
-    basis = orthonormal(s[None])
+    data = Standardised(plain.sample)
+    subjects = data.subjects
+    risk = _at_risk(plain.sample, panel, missing_model)
+    basis = orthonormal(risk.s[None])
     z = data.random_basis.z[0]
-    model = SharedEffects(data.x, data.y, z, clusters.subject, basis.z[0], left, at_risk)
-    hazard = estimate(binary_problem(basis.z, left))
+    model = SharedEffects(data.x, data.y, z, subjects.subject, basis.z[0], risk.left, risk.subject)
+    hazard = estimate(binary_problem(basis.z, risk.left))
     if hazard.separating.any():
         raise ModelError("A term predicts dropout perfectly; give a simpler missingness model.")
     # A variance at zero is a saddle, so start a little off the MAR estimates.
     spread = 0.9 * data.normal.fit(reml=False) + 0.1 * data.normal.structure.start
-    start = np.r_[data.normal.coefficients(spread)[0], spread, hazard.coefficients[0], 0 * z[:, 0]]
+    no_link = np.zeros(len(z))
+    start = np.r_[data.normal.coefficients(spread)[0], spread, hazard.coefficients[0], no_link]
     theta, covariance = _maximum(model, start)
     terms = len(data.x)
 
@@ -116,37 +138,31 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
         effects = data.scale * data.random_basis.to_coefficients @ root
         return np.append(basis.to_coefficients @ alpha, np.linalg.solve(effects.T, link))
 
-    assert clusters.random is not None
+    assert subjects.random is not None
+    links = (f"random {name}" for name in subjects.random.names)
     slopes = derivatives(log_odds, theta).T
-    names = [*(names[j] for j in basis.kept), *(f"random {n}" for n in clusters.random.names)]
+    names = [*(risk.names[j] for j in basis.kept), *links]
     dropping = Estimates(
         title="Log-odds of dropping out",
         parameters=tuple(map(Parameter, names)),
         estimates=log_odds(theta)[None],
         covariances=(slopes @ covariance @ slopes.T)[None],
-        complete_df=np.inf,
     )
     deviance = model.deviance(theta)[0] + 2 * len(data.y) * np.log(data.scale)
-    fit = replace(
+    counts = {"subjects": subjects.count, "dropouts": int(risk.left.sum())}
+    return JointFit.from_fit(
         plain,
-        title=f"Joint model with dropout (shared random {clusters.random.formula})",
+        title=f"Joint model with dropout (shared random {subjects.random.formula})",
         estimates=data.coefficients(theta[:terms])[None],
         covariances=(data.jacobian @ covariance[:terms, :terms] @ data.jacobian.T)[None],
         complete_df=np.inf,
         covariance_errors=None,
-        figures={
-            "subjects": clusters.count,
-            "dropouts": int(left.sum()),
-            "log_likelihood": -deviance / 2,
-        },
+        figures=counts | {"log_likelihood": -deviance / 2},
         components=data.variance_components(theta[terms : model.edges[2]]),
-        notices=distinct(plain.notices, _unseen(panel, clusters), _vague(model, covariance)),
-    )
-    return JointFit.from_fit(
-        fit,
+        notices=distinct(plain.notices, _unseen(panel, subjects), _vague(model, covariance)),
         hazard=dropping,
         under_mar=plain.with_arms(),
-        missing_model=missing,
+        missing_model=risk.formula,
         likelihood=model,
         theta=theta,
     )
@@ -166,7 +182,7 @@ def _maximum(model: SharedEffects, start: Array) -> tuple[Array, Array]:
             )
 
     def deviance(theta: Array) -> tuple[float, Array]:
-        require_link_within(1.5 * _STRONGEST, theta)  # A step may overshoot and come back.
+        require_link_within(_OVERSHOOT * _STRONGEST, theta)
         return model.deviance(theta)
 
     theta = minimise(deviance, start, failure)
@@ -202,13 +218,11 @@ def _vague(model: SharedEffects, covariance: Array) -> list[Notice]:
     return [Notice("vague_link", fact, _remedy(model))]
 
 
-def _hazard_design(
-    sample: Sample, panel: Panel, missing_model: str | None
-) -> tuple[Formula, list[str], Array, Array, Array]:
-    """For the visits at which someone drops out: model, terms, design, who left, and whose row."""
+def _at_risk(sample: Sample, panel: Panel, missing_model: str | None) -> _AtRisk:
     y = sample.regression.response(panel.table.observed)[0][0]
     status, before = panel.statuses(~np.isnan(y))
-    subjects, visit = np.unique(panel.subject[sample.rows]), panel.visit
+    subjects = np.unique(panel.subject[sample.rows])
+    visit = panel.visit
     begun = ~np.isnan(panel.carried(y, lag=1))
     at_risk = begun & (before != DROPPED) & np.isin(panel.subject, subjects)
     events = np.bincount(visit, at_risk & (status == DROPPED))
@@ -217,17 +231,14 @@ def _hazard_design(
             f"With {counted(int(events.sum()), 'dropout')} there is no dropout to model; it needs "
             f"{_FEWEST_DROPOUTS}."
         )
-    rows, history = np.flatnonzero(at_risk & (events[visit] > 0)), panel.with_previous(y)
+    rows = np.flatnonzero(at_risk & (events[visit] > 0))
+    history = panel.with_previous(y)
     terms = sample.regression.formula.terms
     fixed = tuple(term for term in terms if set(columns_of(term)) <= panel.by_subject)
-    missing = (
-        parse_formula(missing_model, history, one_sided=True)
-        if missing_model
-        else Formula((), fixed)
-    )
+    missing = missingness_model(missing_model, history, fixed)
     known = {*panel.by_subject, *panel.by_visit, PREVIOUS}
-    design = ModelMatrix(replace(missing, intercept=True))
-    s = design.build(lambda name: history[name].values[None, rows], 1, len(rows))[0]
+    matrix = ModelMatrix(replace(missing, intercept=True))
+    s = built_on(matrix, history, rows)[0]
     unknown = [n for n in missing.predictors if n not in known or history[n].missing[rows].any()]
     if unknown or not np.isfinite(s).all():
         raise DataError(
@@ -235,21 +246,13 @@ def _hazard_design(
             "visit. The missingness model takes complete baseline columns, and yp."
         )
     visits = np.flatnonzero(events)
-    names = [*(f"{panel.time} {panel.visits[j]}" for j in visits), *design.names[1:]]
+    names = [*(f"{panel.time} {panel.visits[j]}" for j in visits), *matrix.names[1:]]
     s = np.vstack([visit[rows] == visits[:, None], s[1:]])
-    return (
-        design.formula,
-        names,
-        s,
-        1.0 * (status[rows] == DROPPED),
-        np.searchsorted(subjects, panel.subject[rows]),
-    )
+    left = (status[rows] == DROPPED).astype(float)
+    return _AtRisk(matrix.formula, names, s, left, np.searchsorted(subjects, panel.subject[rows]))
 
 
-def _unseen(panel: Panel, clusters: Subjects) -> list[Notice]:
-    count = panel.shape[0] - clusters.count
-    return [
-        Notice(
-            "no_usable_visit", f"Left out for having no usable visit: {counted(count, 'subject')}."
-        )
-    ] * bool(count)
+def _unseen(panel: Panel, subjects: Subjects) -> Iterator[Notice]:
+    if count := panel.shape[0] - subjects.count:
+        fact = f"Left out for having no usable visit: {counted(count, 'subject')}."
+        yield Notice("no_usable_visit", fact)

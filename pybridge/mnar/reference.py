@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.design.panel import DROPPED
 from pybridge.errors import DataError, distinct, require_known, require_whole
 from pybridge.formula.formula import labels_of
 from pybridge.imputation.imputations import Imputations
@@ -25,6 +24,8 @@ from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete
 from pybridge.parallel import one_blas_thread, settle_seed
 from pybridge.results import recorded
+from pybridge.screens.attendance import built_on
+from pybridge.screens.dropout import arms_of, last_visits
 from pybridge.text import listed
 
 METHODS = {
@@ -37,17 +38,32 @@ METHODS = {
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ReferenceFit(Fit):
+    """A pooled `Fit` of the reference-based `imputations`. `by_arm` has the arms' differences.
+
+    >>> trial = {"model": pb.MMRM("id", "visit"), "arm": "arm", "reference": "placebo"}
+    >>> fit = pb.reference_based("score ~ arm * visit", pb.demo_trial(), **trial, m=2, seed=1)
+    >>> fit.at_last_visit
+    ('drug vs placebo at visit 3',)
+    """
+
     method: str
-    reference: str
-    seed: int
-    imputations: Imputations
     imputer: ReferenceImputer
 
+    @property
+    def reference(self) -> str:
+        return self.imputer.panel.design.arms.word(self.imputer.reference)
+
+    @property
+    def seed(self) -> int:
+        return self.imputer.seed
+
+    @property
+    def imputations(self) -> Imputations:
+        return self.sample.imputations
+
     def heading(self) -> str:
-        return (
-            f"{METHODS[self.method]}, with {self.reference} as the reference arm "
-            f"(seed {self.seed})\n{super().heading()}"
-        )
+        assumption = f"{METHODS[self.method]}, with {self.reference} as the reference arm"
+        return f"{assumption} (seed {self.seed})\n{super().heading()}"
 
     def differences(self, arm: str, *, reference: object = None) -> Derived:
         """Each arm less the reference arm, at every visit."""
@@ -77,6 +93,14 @@ def reference_based(
     it does (copy_increments); with copy_reference it was so all along. Gaps are missing at random.
     The imputation model is the formula as an MMRM, and `model` analyses the completed data.
     Rubin's standard error is information-anchored, so larger than the jackknife's.
+
+    method: one of those three, or "mar".
+    m: the number of imputations. Their Monte Carlo error is in `tidy()`.
+    seed: the same seed gives the same draws under every method. By default one is drawn and shown.
+
+    >>> trial = {"model": pb.MMRM("id", "visit"), "arm": "arm", "reference": "placebo"}
+    >>> pb.reference_based("score ~ arm * visit", pb.demo_trial(), **trial, m=2, seed=1).method
+    'jump_to_reference'
     """
     regression = Regression.of(formula, data, model=model, arm=arm, reference=reference)
     require_known(method, METHODS, "method")
@@ -89,7 +113,8 @@ class ReferenceImputer:
 
     def __init__(self, regression: Regression, m: int, seed: int | None) -> None:
         require_whole(m, "m", 2)
-        formula, design = regression.formula, regression.design
+        formula = regression.formula
+        design = regression.design
         design.require_visits("Reference-based imputation")
         if regression.family is not GAUSSIAN or not formula.response[0].is_column:
             raise DataError("Reference-based imputation takes a continuous column as its outcome.")
@@ -102,79 +127,76 @@ class ReferenceImputer:
                 f"Reference-based imputation needs {listed(lacking)} at every planned visit. Use "
                 "complete baseline covariates."
             )
-        if arm not in self.panel.by_subject:
-            raise DataError(f"The arm '{arm}' must be constant within each subject.")
+        self.reference = arms_of(self.panel).value_of(design.reference)
         self.regression = regression
         self.arm = arm
         self.seed = settle_seed(seed)
-        self.reference = self.panel.design.arms.value_of(design.reference)
         model = regression.model
         self.mmrm = model if isinstance(model, MMRM) else MMRM(self.panel.id, self.panel.time)
-        self.sample = Sample.of(
-            long, replace(regression, model=self.mmrm), keep_missing_outcome=True
-        )
+        imputing = replace(regression, model=self.mmrm)
+        self.sample = Sample.of(long, imputing, keep_missing_outcome=True)
         data = Standardised(self.sample)
         needs_more_terms = np.linalg.matrix_rank(data.problem.x[0]) > len(data.x)
         if len(self.sample.rows) < long.rows or needs_more_terms:
             raise DataError(
                 "Some arm, visit or level has no observed outcome, so its mean cannot be imputed."
             )
-        self.kept, self.offset = data.basis.kept, data.problem.offset
-        self.own = data.problem.x[0, self.kept]
-        self.referred = _design_under(self.sample, arm, self.reference)[self.kept]
-        self.y, random = data.problem.y[0], np.random.default_rng(self.seed)
+        self.y = data.problem.y[0]
+        self.offset = 0 if data.problem.offset is None else data.problem.offset
+        self.own = data.problem.x[0, data.basis.kept]
+        self.referred = _design_under(self.sample, arm, self.reference)[data.basis.kept]
+        random = np.random.default_rng(self.seed)
         theta = data.normal.fit(reml=True)
         self.beta, self.precision = _draw_parameters(data, theta, m, random)
         self.estimated = _parameters(data, theta[None], np.zeros((1, len(data.x))))
-        self.missing_rows = Incomplete(self.y.reshape(self.panel.shape).T)
-        self.noise = random.standard_normal((m, len(self.missing_rows.missing_rows)))
+        self.incomplete = Incomplete(self.y.reshape(self.panel.shape).T)
+        self.noise = random.standard_normal((m, len(self.incomplete.missing_rows)))
 
     def design(self, method: str) -> Array:
         """(terms, rows): what the coefficients multiply to give each subject's assumed mean."""
-        shape = (-1, *self.panel.shape)
-        own, referred = self.own.reshape(shape), self.referred.reshape(shape)
-        gone = (self.panel.statuses(~np.isnan(self.y))[0] == DROPPED).reshape(self.panel.shape)
-        last = (~gone).sum(axis=1) - 1
-        lead = (own - referred)[:, np.arange(len(last)), last] * (last >= 0)
-        assumed = {
-            "jump_to_reference": lambda: np.where(gone, referred, own),
-            "copy_reference": lambda: np.where(gone[:, -1:], referred, own),
-            "copy_increments": lambda: np.where(gone, referred + lead[..., None], own),
-            "mar": lambda: own,
-        }
-        return assumed[method]().reshape(len(own), -1)
+        subject = self.panel.subject
+        last = last_visits(self.panel, ~np.isnan(self.y))[subject]
+        gone = self.panel.visit > last
+        if method == "jump_to_reference":
+            return np.where(gone, self.referred, self.own)
+        if method == "copy_reference":
+            return np.where(last < len(self.panel.visits) - 1, self.referred, self.own)
+        if method == "copy_increments":
+            gaps = (self.own - self.referred).reshape(-1, *self.panel.shape)
+            gap_at_dropout = np.where(last >= 0, gaps[:, subject, last], 0)
+            return np.where(gone, self.referred + gap_at_dropout, self.own)
+        return self.own
 
     def _completed(self, method: str, beta: Array, precision: Array, noise: Array) -> Array:
-        mean = beta @ self.design(method) + (0 if self.offset is None else self.offset)
+        mean = beta @ self.design(method) + self.offset
         residual = (self.y - mean).reshape(len(beta), *self.panel.shape).mT.copy()
-        self.missing_rows.complete(residual, precision, noise)
+        self.incomplete.complete(residual, precision, noise)
         return mean + residual.mT.reshape(len(beta), -1)
 
     def conditional_mean_fit(self, method: str) -> Fit:
         """The rule with no randomness. Its estimates are what imputing tends to; not its errors."""
-        values = self._completed(method, *self.estimated, 0 * self.noise[:1])[0]
+        values = self._completed(method, *self.estimated, np.zeros_like(self.noise[:1]))[0]
         table = self.panel.table.with_values({self.regression.formula.outcomes[0]: values})
         return fit_sample(Sample.of(table, self.regression)).with_arms()
 
     def impute(self, method: str) -> Imputations:
-        long, formula, m = self.panel.table, self.regression.formula, len(self.beta)
-        outcome = formula.outcomes[0]
+        long = self.panel.table
+        formula = self.regression.formula
+        outcome = long[formula.outcomes[0]]
         values = self._completed(method, self.beta, self.precision, self.noise)
-        step = ColumnPlan(outcome, METHODS[method].lower(), tuple(formula.predictors))
+        plan = Plan(
+            (ColumnPlan(outcome.name, METHODS[method].lower(), tuple(formula.predictors)),),
+            tuple(dict.fromkeys([*formula.columns, self.panel.time])),
+            formula=str(formula),
+            time=self.panel.time,
+            terms=tuple(map(labels_of, formula.nonlinear)),
+            subject=self.panel.id,
+        )
         return Imputations(
             table=long,
-            m=m,
-            cells={outcome: values[:, long[outcome].missing_rows]}
-            if long[outcome].missing_rows.size
-            else {},
-            plan=Plan(
-                (step,),
-                tuple(dict.fromkeys([*formula.columns, self.panel.time])),
-                formula=str(formula),
-                time=self.panel.time,
-                terms=tuple(map(labels_of, formula.nonlinear)),
-                subject=self.panel.id,
-            ),
+            m=len(values),
+            cells={outcome.name: values[:, outcome.missing_rows]} if outcome.missing.any() else {},
+            plan=plan,
             traces={},
             iterations=None,
             seed=self.seed,
@@ -182,26 +204,15 @@ class ReferenceImputer:
         )
 
     def fit(self, method: str) -> ReferenceFit:
-        imputed = self.impute(method)
-        fit = fit_regression(imputed, self.regression)
-        fit = replace(fit, notices=distinct(self.panel.notices, fit.notices))
-        reference = self.panel.table[self.arm].word(self.reference)
-        referenced = ReferenceFit.from_fit(
-            fit,
-            method=method,
-            reference=reference,
-            seed=self.seed,
-            imputations=imputed,
-            imputer=self,
-        )
-        return referenced.with_arms()
+        fit = fit_regression(self.impute(method), self.regression)
+        notices = distinct(self.panel.notices, fit.notices)
+        return ReferenceFit.from_fit(fit, method=method, imputer=self, notices=notices).with_arms()
 
 
 def _design_under(sample: Sample, arm: str, value: float) -> Array:
     """The design (terms, rows), had everyone been in one arm."""
-    actual, rows = sample.lookup(range(1)), len(sample.rows)
-    forced = np.full((1, rows), value)
-    return sample.matrix.build(lambda name: forced if name == arm else actual(name), 1, rows)[0]
+    table = sample.table.with_values({arm: np.full(sample.table.rows, value)})
+    return built_on(sample.matrix, table, sample.rows)[0]
 
 
 def _draw_parameters(

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
-from itertools import chain
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,15 @@ import pandas as pd
 
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
+from pybridge.mnar.curve import TippingCurve
 from pybridge.mnar.grids import as_grid, log_odds_ratios, refined
-from pybridge.mnar.tipping import Scale, Tipping, nearest_root
-from pybridge.models.estimates import stacked_tables
+from pybridge.mnar.tipping import MOST_SHOWN, Scale, nearest_root
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
-from pybridge.models.sample import Sample
 from pybridge.numerics.descent import minimise
 from pybridge.numerics.families import BINOMIAL, GAUSSIAN, POISSON
 from pybridge.numerics.linalg import Array
-from pybridge.numerics.regression import Problem, estimate, orthonormal
+from pybridge.numerics.regression import binary_problem, estimate, orthonormal
 from pybridge.numerics.selection import Selection
 from pybridge.parallel import Progress, open_workers, silent
 from pybridge.results import Result, recorded
@@ -31,10 +29,17 @@ from pybridge.screens.isni.isni import isni
 from pybridge.text import bullets, listed, text_table
 
 GOOD_GUIDE = 0.25  # standard errors between the tangent and the curve
+_THINNING = 5  # of a grid too long to print
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SelectionModel(Result):
+    """The fit at each gamma. `tipping_points` also says how far ISNI is a good guide to it.
+
+    >>> pb.selection_model("delirium ~ male", pb.demo_cohort()).tipping_points["term"].tolist()
+    ['male']
+    """
+
     isni: Isni
     fit: Fit
     """Under MAR."""
@@ -49,12 +54,13 @@ class SelectionModel(Result):
         return self.fit.slopes or self.fit.terms
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        rows = stacked_tables(self.fits)
-        return pd.DataFrame({"gamma": np.repeat(self.grid, len(self.fit.terms))}).join(rows)
+    def curve(self) -> TippingCurve:
+        outcome = self.fit.regression.formula.outcome_label
+        asked = {"gamma": self.asked}
+        return TippingCurve(outcome, self.scale, asked, self.grid[:, None], self.fits)
 
     def along(self, term: str) -> pd.DataFrame:
-        return self.table[self.table["term"] == term]
+        return self.curve.along(0, term)[1]
 
     def tangent(self, term: str) -> Array:
         j = self.fit.terms.index(term)
@@ -67,20 +73,15 @@ class SelectionModel(Result):
         return nearest_root(self.grid, gap - GOOD_GUIDE * error)
 
     def sentence(self, term: str, word: Callable[[str], str] = str) -> str:
-        outcome = self.isni.sample.regression.formula.outcome_label
-        found, end = Tipping.of(term, self.grid, self.along(term)), self.guide_ends(term)
-        guide = (
-            "throughout"
-            if np.isnan(end)
-            else f"until those odds are {self.scale.size(end)} as high"
-        )
-        tipping = "".join(chain(*self.scale.sentences([found], self.grid, outcome, word)))
-        return f"{tipping} ISNI is a good guide {guide}."
+        guide = "throughout"
+        if not np.isnan(end := self.guide_ends(term)):
+            guide = f"until those odds are {self.scale.size(end)} as high"
+        return f"{self.curve.sentence(0, term, word)} ISNI is a good guide {guide}."
 
     @property
     def tipping_points(self) -> pd.DataFrame:
         return pd.DataFrame(
-            asdict(Tipping.of(term, self.grid, self.along(term)))
+            asdict(self.curve.tipping(0, term))
             | {"guide_ends": self.guide_ends(term), "sentence": self.sentence(term)}
             for term in self.terms
         )
@@ -89,16 +90,16 @@ class SelectionModel(Result):
         index = self.isni
         return (
             f"Selection model ({index.family}): {index.formula}\nLog-odds of being missing "
-            f"{index.missing_model} + gamma x outcome; {index.n:,} rows, {index.n_missing:,} with "
-            "a missing outcome" + f", predictors from {index.m} imputations" * (index.m > 1)
+            f"{index.missing_model} + gamma x outcome; {index.rows_used()}"
         )
 
     def tidy(self) -> pd.DataFrame:
-        return self.table[self.table["gamma"].isin(self.asked)].reset_index(drop=True)
+        return self.curve.tidy()
 
     def shown(self) -> pd.DataFrame:
         table = pd.concat(self.along(t).assign(by_isni=self.tangent(t)) for t in self.terms)
-        few = self.asked[:: 5 if len(self.asked) * len(self.terms) > 21 else 1]
+        too_long = len(self.asked) * len(self.terms) > MOST_SHOWN
+        few = self.asked[::_THINNING] if too_long else self.asked
         names = ["term", "gamma", "estimate", "by_isni", "conf_low", "conf_high", "p_value"]
         return table.loc[table["gamma"].isin(few), names]
 
@@ -111,11 +112,7 @@ class SelectionModel(Result):
         return {key: getattr(self.isni, key) for key in keys}
 
     def details(self) -> dict[str, Any]:
-        return {
-            "table": self.tidy(),
-            "tipping_points": self.tipping_points,
-            "isni": self.isni.tidy(),
-        }
+        return super().details() | {"tipping_points": self.tipping_points, "isni": self.isni.tidy()}
 
 
 @recorded
@@ -137,6 +134,10 @@ def selection_model(
     gamma: per unit of the outcome. By default, odds ratios from 1/20 to 20 for the event, or for
         each standard deviation of a gaussian or poisson outcome.
     The other options are those of `isni`. At γ = 0 this is `fit` on the observed outcomes.
+
+    >>> found = pb.selection_model("delirium ~ male", pb.demo_cohort(), gamma=[-1, 1])
+    >>> found.tidy()["gamma"].unique().tolist()
+    [-1.0, 1.0]
     """
     options: dict[str, Any] = {"weights": weights, "offset": offset, "event": event}
     index = isni(formula, data, family=family, missing_model=missing_model, **options)
@@ -146,11 +147,12 @@ def selection_model(
     binary = sample.regression.family is BINOMIAL
     per = 1.0 if binary else float(np.nanstd(y, ddof=1))
     asked = log_odds_ratios() / per if gamma is None else as_grid(gamma, "gamma")
-    grid, draws = refined(asked), range(sample.source.m)
+    grid = refined(asked)
+    draws = range(index.m)
     with open_workers(workers) as pool:
         under_mar = fit_sample(sample)
         progress("Fitting the selection model", 0, len(draws))
-        paths = list(pool.local(len(y)).map(lambda draw: _path(sample, index, draw, grid), draws))
+        paths = list(pool.local(len(y)).map(partial(_path, index, grid), draws))
     estimates, covariances = (np.stack(part, axis=1) for part in zip(*paths, strict=True))
     reached = np.isfinite(estimates).any(axis=2).all(axis=1)
     if not reached[np.isin(grid, asked)].any():
@@ -159,31 +161,23 @@ def selection_model(
         replace(under_mar, estimates=e, covariances=c, figures={}) if g else under_mar
         for g, e, c in zip(grid[reached], estimates[reached], covariances[reached], strict=True)
     ]
-    lost = listed((f"{g:.3g}" for g in grid[~reached]), quote="")
-    premise = (
-        "the odds of {column} being missing are {size} as high when the event occurs"
-        if binary
-        else "the odds of {column} being missing are {size} as high for each standard deviation "
-        f"({per:.3g}) that it is higher"
-    )
+    notices = [*index.notices, *under_mar.notices]
+    if lost := listed((f"{g:.3g}" for g in grid[~reached]), quote=""):
+        fact = f"The likelihood did not converge at gamma {lost}, which is left out."
+        notices.append(Notice("gamma_not_converged", fact))
+    premise = "the odds of {column} being missing are {size} as high "
+    if binary:
+        premise += "when the event occurs"
+    else:
+        premise += f"for each standard deviation ({per:.3g}) that it is higher"
     return SelectionModel(
         isni=index,
         fit=under_mar,
         asked=asked,
         grid=grid[reached],
         fits=tuple(fits),
-        scale=Scale(premise, True, per),
-        notices=distinct(
-            index.notices,
-            under_mar.notices,
-            [
-                Notice(
-                    "gamma_not_converged",
-                    f"The likelihood did not converge at gamma {lost}, which is left out.",
-                )
-            ]
-            * bool(lost),
-        ),
+        scale=Scale(premise, ratio=True, per=per),
+        notices=distinct(notices),
         **index.origin,
     )
 
@@ -210,33 +204,36 @@ def _require_suitable(index: Isni, seen: Array) -> None:
         )
 
 
-def _path(sample: Sample, index: Isni, draw: int, grid: Array) -> tuple[Array, Array]:
+def _path(index: Isni, grid: Array, draw: int) -> tuple[Array, Array]:
     """Estimates and covariances at each gamma, each search starting from its neighbour's end."""
     draws = range(draw, draw + 1)
-    problem = sample.problem(draws)
-    absent, gaussian = np.isnan(problem.y[0]), problem.family is GAUSSIAN
-    seen, terms = problem.take(~absent), problem.x.shape[1]
-    basis, start = orthonormal(seen.x), estimate(seen)
-    s = index.missing_matrix.build(sample.lookup(draws), 1, len(absent))
-    s = orthonormal(s).z
-    alpha = estimate(Problem(s, absent[None] * 1.0, BINOMIAL, problem.weights)).coefficients[0]
+    problem = index.sample.problem(draws)
+    absent = np.isnan(problem.y[0])
+    gaussian = problem.family is GAUSSIAN
+    terms = problem.x.shape[1]
+    seen = problem.take(~absent)
+    basis = orthonormal(seen.x)
+    start = estimate(seen)
+    s = orthonormal(index.missing_matrix.build(index.sample.lookup(draws), 1, len(absent))).z
+    alpha = estimate(replace(binary_problem(s, absent), weights=problem.weights)).coefficients[0]
     # The MAR fit goes into the offset, and a gaussian outcome is measured in residual SDs.
     unit = np.sqrt(start.deviance[0] / seen.weights.sum()) if gaussian else 1.0
     level = np.nanmean(problem.y) if gaussian else 0.0
     offset = np.nan_to_num(start.coefficients[0]) @ problem.x[0]
     offset += 0 if problem.offset is None else problem.offset[0]
     x = basis.to_coefficients.T @ problem.x[0, basis.kept]
-    y, offset = (problem.y[0] - level) / unit, (offset - level) / unit
-    model = Selection(x, s[0], y, problem.family, offset, problem.weights[0])
+    y = (problem.y[0] - level) / unit
+    model = Selection(x, s[0], y, problem.family, (offset - level) / unit, problem.weights[0])
     back = np.full((terms, len(x)), np.nan)
     back[basis.kept] = unit * basis.to_coefficients
     # As in an ordinary linear model, the variance is estimated on its residual df.
     inflation = start.pearson[0] / unit**2 if gaussian else 1.0
     estimates = np.full((len(grid), terms), np.nan)
     covariances = np.full((len(grid), terms, terms), np.nan)
+    log_sd = [0.0] if gaussian else []
     zero = int(np.searchsorted(grid, 0))
     for side in (range(zero, len(grid)), range(zero - 1, -1, -1)):
-        theta = np.r_[np.zeros(len(x)), alpha, [0.0] * gaussian]
+        theta = np.r_[np.zeros(len(x)), alpha, log_sd]
         for j in side:
             try:
                 theta, spread = _maximum(model, theta, grid[j] * unit)
@@ -248,7 +245,7 @@ def _path(sample: Sample, index: Isni, draw: int, grid: Array) -> tuple[Array, A
 
 
 def _maximum(model: Selection, start: Array, gamma: float) -> tuple[Array, Array]:
-    @lru_cache(1)
+    @lru_cache(1)  # The search asks for the gradient and the curvature at the same point.
     def at(theta: bytes) -> tuple[float, Array, Array]:
         return model(np.frombuffer(theta), gamma)
 

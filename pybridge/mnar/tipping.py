@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pybridge.numerics.linalg import Array
-from pybridge.text import listed, number
+from pybridge.text import number
 
-_GAINS = "is not significant under MAR, and becomes so"
+MOST_SHOWN = 21  # rows of a curve that are printed whole
+_Z = 1.96
+_HALF_Z_SQUARED = 1.92
+_LARGEST_LOG = 700  # exp overflows beyond it
 
 
 @dataclass(frozen=True)
@@ -32,25 +35,32 @@ class Tipping:
     @staticmethod
     def of(term: str, grid: Array, rows: pd.DataFrame) -> Tipping:
         """`rows` are the term's, one for each point of a sorted grid that includes zero."""
-        estimate, low, high = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
-        zero = np.searchsorted(grid, 0)
-        significant = bool(low[zero] > 0 or high[zero] < 0)
-        roots = [nearest_root(grid, end) for end in (low, high)]
-        side = int(np.nan_to_num(np.abs(roots), nan=np.inf).argmin())
-        first, error = roots[side], np.nan
+        estimate = rows["estimate"].to_numpy()
+        ends = rows[["conf_low", "conf_high"]].to_numpy().T
+        low, high = ends[:, np.searchsorted(grid, 0)]
+        first, end = _first_crossing(grid, ends)
+        error = np.nan
         if "mc_error" in rows and np.isfinite(first):
-            noise = interval_noise(rows)  # The tipping point moves by that over the end's slope.
-            slope = np.abs(np.gradient((low, high)[side], grid))
-            error = np.interp(first, grid, noise) / max(np.interp(first, grid, slope), 1e-300)
+            # The tipping point moves by the noise in the interval's end, over that end's slope.
+            slope = np.interp(first, grid, np.abs(np.gradient(end, grid)))
+            error = float(np.interp(first, grid, interval_noise(rows)) / max(slope, 1e-300))
         away = grid * first <= 0
-        opposite = [nearest_root(grid[away], end[away]) for end in (low, high)]
-        other = opposite[np.nan_to_num(np.abs(opposite), nan=np.inf).argmin()]
-        return Tipping(term, significant, first, other, nearest_root(grid, estimate), float(error))
+        opposite, _ = _first_crossing(grid[away], ends[:, away])
+        significant = bool(low > 0 or high < 0)
+        return Tipping(term, significant, first, opposite, nearest_root(grid, estimate), error)
 
 
 def interval_noise(rows: pd.DataFrame) -> Array:
     """The Monte Carlo error of an interval's end: of its estimate, and of the variance between."""
-    return (rows["mc_error"] * np.sqrt(1 + 1.92 * rows["riv"] / (1 + rows["riv"]))).to_numpy()
+    inflation = 1 + _HALF_Z_SQUARED * rows["riv"] / (1 + rows["riv"])
+    return (rows["mc_error"] * np.sqrt(inflation)).to_numpy()
+
+
+def _first_crossing(grid: Array, ends: Array) -> tuple[float, Array]:
+    """The departure nearest to zero at which an end of the interval is zero, and that end."""
+    roots = [nearest_root(grid, end) for end in ends]
+    side = np.nan_to_num(np.abs(roots), nan=np.inf).argmin()
+    return roots[side], ends[side]
 
 
 def nearest_root(grid: Array, values: Array) -> float:
@@ -70,54 +80,30 @@ class Scale:
     """Departures are logarithms of odds ratios."""
     per: float = 1.0
 
+    def odds_ratio(self, departure: Any) -> Any:
+        return np.exp(np.minimum(departure * self.per, _LARGEST_LOG))
+
     def size(self, departure: float) -> str:
         if self.ratio:
-            return f"{number(np.exp(min(departure * self.per, 700)), 2)} times"
+            return f"{number(self.odds_ratio(departure), 2)} times"
         return f"{number(abs(departure), 2)} {'higher' if departure > 0 else 'lower'}"
 
-    def _further(self, found: Tipping) -> str:
+    def span(self, grid: Array) -> str:
+        ends = [self.size(end) for end in grid[[0, -1]] if end or self.ratio]
+        if len(ends) > 1:
+            return f"anywhere from {ends[0]} to {ends[1]}"
+        return f"up to {ends[0] if ends else 0}"
+
+    def further(self, found: Tipping) -> str:
         """What follows a tipping point in its sentence."""
         words = ""
         if found.mc_error > 0:
-            ends = found.significance + 1.96 * found.mc_error * np.array([-1, 1])
-            ends = ends.clip(*sorted([0, np.copysign(np.inf, found.significance)]))
-            sizes = np.exp(np.minimum(ends * self.per, 700)) if self.ratio else np.sort(abs(ends))
-            words = f" (Monte Carlo interval {number(sizes[0], 2)} to {number(sizes[1], 2)})"
+            ends = found.significance + _Z * found.mc_error * np.array([-1, 1])
+            ends = ends.clip(max=0) if np.signbit(found.significance) else ends.clip(min=0)
+            low, high = self.odds_ratio(ends) if self.ratio else np.sort(abs(ends))
+            words = f" (Monte Carlo interval {number(low, 2)} to {number(high, 2)})"
         if not np.isnan(found.opposite):
             words += f", or about {self.size(found.opposite)}"
-        return words + f"; it changes sign at {self.size(found.sign)}" * (not np.isnan(found.sign))
-
-    def sentences(
-        self,
-        found: Sequence[Tipping],
-        grid: Array,
-        column: str,
-        word: Callable[[str], str] = str,
-        where: str = "",
-    ) -> tuple[list[str], list[str]]:
-        """One for each term that tips, the most fragile first; and those about the rest."""
-
-        def said(terms: list[str], change: str, size: str, flip: str = "") -> str:
-            premise = self.premise.format(size=size, column=word(column))
-            subject = f"estimate{'s' * (len(terms) > 1)} for {listed(map(word, terms), quote='')}"
-            return f"The {subject} {change} if{where} {premise}{flip}."
-
-        tipped = (one for one in found if not np.isnan(one.significance))
-        sentences = [
-            said(
-                [one.term],
-                "loses significance" if one.significant else _GAINS,
-                f"about {self.size(one.significance)}",
-                self._further(one),
-            )
-            for one in sorted(tipped, key=lambda one: (not one.significant, abs(one.significance)))
-        ]
-        ends = [self.size(end) for end in grid[[0, -1]] if end or self.ratio]
-        span = ("anywhere from " if len(ends) > 1 else "up to ") + " to ".join(ends or ["0"])
-        steady = []
-        for state, name in ((True, "significant"), (False, "non-significant")):
-            if terms := [
-                t.term for t in found if np.isnan(t.significance) and t.significant == state
-            ]:
-                steady.append(said(terms, f"stay{'s' * (len(terms) == 1)} {name}", span))
-        return sentences, steady
+        if not np.isnan(found.sign):
+            words += f"; it changes sign at {self.size(found.sign)}"
+        return words

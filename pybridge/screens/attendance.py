@@ -1,8 +1,8 @@
-"""The data for a model of being observed: who was at risk, who came, and what was known before."""
+"""The data for a model of being observed: who was at risk, who was seen, and their history."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from pybridge.models.regression import Regression
 from pybridge.numerics.linalg import Array
 from pybridge.text import counted, listed
 
+# A few stray holes should not keep a column out of the model for all the other rows.
 _STRAY = 0.05  # of the incomplete rows
 
 
@@ -24,7 +25,6 @@ _STRAY = 0.05  # of the incomplete rows
 class Attendance:
     """Rows are those of `table`, which for long data is the full grid of visits."""
 
-    table: Table
     history: Table
     """What could be known of each row whether or not it was observed."""
     observed: Array
@@ -35,96 +35,35 @@ class Attendance:
     needed: tuple[str, ...]
     stray: tuple[str, ...]
     """Those who lack one of these are set aside."""
-    outcome: str = ""
 
     @staticmethod
-    def of(
-        table: Table, regression: Regression, needed: list[str], also: Sequence[str] = ()
-    ) -> Attendance:
+    def of(regression: Regression, needed: list[str], also: Sequence[str] = ()) -> Attendance:
         """A row is observed if it has all of `needed`; a visit, if every earlier one was too."""
-        if regression.design.id is None:
-            at_risk = ~table.empty_rows([*regression.columns, *needed, *also])
-            observed = table.complete_rows(needed)
-            # A few stray holes should not keep a column out of the model for all the others.
-            few = _STRAY * (at_risk & ~observed).sum()
-            stray = [
-                c.name
-                for c in table.columns(regression.columns)
-                if 0 < (c.missing & at_risk).sum() <= few
-            ]
-            kept = table.complete_rows(stray)
-            return Attendance(
-                table,
-                table,
-                observed & kept,
-                at_risk & kept,
-                None,
-                _set_aside(at_risk & ~kept, "row", stray),
-                (*regression.columns, *needed, *also),
-                tuple(needed),
-                tuple(stray),
-            )
-        names = [*regression.columns, *also]
-        panel = regression.panel(*also, varying=[PREVIOUS])
-        table, first = panel.table, panel.visit == 0
-        stray = [
-            c.name
-            for c in table.columns(regression.columns)
-            if c.name in panel.by_subject and c.missing_rows.size
-        ]
-        kept = table.complete_rows(stray)
-        complete = (table.complete_rows(needed) & kept).reshape(panel.shape)
-        observed = np.logical_and.accumulate(complete, axis=1)
-        history = panel.with_previous(regression.response(table.observed)[0][0])
-        changing = set(names) - panel.by_subject - panel.by_visit - {PREVIOUS}
-        earlier = {name: panel.carried(table[name].values, lag=1) for name in changing}
-        # Before the first visit nothing is known; any constant says so.
-        earlier = {
-            name: np.where(first, np.nanquantile(values, 0.5, method="nearest"), values)
-            for name, values in (earlier | {PREVIOUS: history[PREVIOUS].values}).items()
-            if not np.isnan(values).all()
-        }
-        notices = [*panel.notices, *_set_aside(first & ~kept, "subject", stray)]
-        if later := int((complete & ~observed).sum()):
-            notices.append(
-                Notice(
-                    "gap_as_dropout",
-                    "A subject's first incomplete visit counts as dropout, which leaves out "
-                    f"{counted(later, 'later visit')}.",
-                )
-            )
-        some_never_came = (kept[first] & ~observed[:, 0]).any()
-        at_risk = np.insert(observed[:, :-1], 0, some_never_came, axis=1).ravel() & kept
-        label = regression.formula.outcome_label
-        return Attendance(
-            table,
-            history.with_values(earlier),
-            observed.ravel(),
-            at_risk,
-            panel,
-            tuple(notices),
-            tuple(names),
-            tuple(needed),
-            tuple(stray),
-            label,
-        )
+        build = _of_visits if regression.design.id else _of_rows
+        return build(regression, tuple(needed), also)
+
+    @property
+    def table(self) -> Table:
+        return self.panel.table if self.panel else self.history
+
+    @property
+    def responded(self) -> Array:
+        """Whether each row at risk was observed."""
+        return self.observed[self.at_risk]
 
     def known(self, terms: Iterable[Term]) -> tuple[Term, ...]:
         """The terms that have a value in every row at risk."""
         return tuple(term for term in terms if not self.incomplete(columns_of(term)))
 
     def incomplete(self, names: Iterable[str]) -> list[str]:
-        return [
-            column.name
-            for column in self.history.columns(names)
-            if column.missing[self.at_risk].any()
-        ]
+        return [c.name for c in self.history.columns(names) if c.missing[self.at_risk].any()]
 
     def term(self, name: str) -> Term:
         return (Expression.parse(name, self.history),)
 
-    def parse(self, text: str) -> Formula:
-        formula = parse_formula(text, self.history, one_sided=True)
+    def parse(self, text: str | None, usual: Iterable[Term]) -> Formula:
+        """The user's model of being observed; or else those of the usual terms that are known."""
+        formula = missingness_model(text, self.history, self.known(usual))
         if incomplete := self.incomplete(formula.predictors):
             raise DataError(
                 f"{listed(incomplete)} in the missingness model has missing values. Use complete "
@@ -138,22 +77,79 @@ class Attendance:
         The first visit, which has no history, gets coefficients of its own.
         """
         rows = np.flatnonzero(self.at_risk)
-        x = ModelMatrix(formula).build(
-            lambda name: self.history[name].values[None, rows], 1, len(rows)
-        )
+        x = built_on(ModelMatrix(formula), self.history, rows)
         if not np.isfinite(x).all():
             raise DataError(f"A term of the missingness model {formula} is undefined in some rows.")
         if self.panel is None:
             return x
         visit = self.panel.visit[rows]
-        intercepts = visit[None, None] == np.arange(1, len(self.panel.visits))[:, None]
-        own = [x * (visit == 0)] * bool((visit == 0).any())
-        return np.concatenate([x, intercepts, *own], axis=1)
+        blocks = [x, visit[None, None] == np.arange(1, len(self.panel.visits))[:, None]]
+        if (visit == 0).any():
+            blocks.append(x * (visit == 0))
+        return np.concatenate(blocks, axis=1)
 
 
-def _set_aside(lacking: Array, unit: str, names: list[str]) -> tuple[Notice, ...]:
-    fact = (
-        f"Set aside for lacking {listed(names)}, as if completely at random: "
-        f"{counted(int(lacking.sum()), unit)}."
-    )
-    return (Notice("set_aside", fact, "", tuple(names)),) * bool(names)
+def missingness_model(text: str | None, table: Table, usual: tuple[Term, ...]) -> Formula:
+    return parse_formula(text, table, one_sided=True) if text else Formula((), usual)
+
+
+def built_on(matrix: ModelMatrix, table: Table, rows: Array) -> Array:
+    return matrix.build(lambda name: table[name].values[None, rows], 1, len(rows))
+
+
+def _of_rows(regression: Regression, needed: tuple[str, ...], also: Sequence[str]) -> Attendance:
+    table = regression.table
+    names = (*regression.columns, *needed, *also)
+    at_risk = ~table.empty_rows(names)
+    observed = table.complete_rows(needed)
+    few = _STRAY * (at_risk & ~observed).sum()
+    columns = table.columns(regression.columns)
+    stray = tuple(c.name for c in columns if 0 < (c.missing & at_risk).sum() <= few)
+    kept = table.complete_rows(stray)
+    notices = tuple(_set_aside(at_risk & ~kept, "row", stray))
+    return Attendance(table, observed & kept, at_risk & kept, None, notices, names, needed, stray)
+
+
+def _of_visits(regression: Regression, needed: tuple[str, ...], also: Sequence[str]) -> Attendance:
+    names = (*regression.columns, *also)
+    panel = regression.panel(*also, varying=[PREVIOUS])
+    table = panel.table
+    columns = table.columns(regression.columns)
+    stray = tuple(c.name for c in columns if c.name in panel.by_subject and c.missing.any())
+    kept = table.complete_rows(stray)
+    complete = (table.complete_rows(needed) & kept).reshape(panel.shape)
+    observed = np.logical_and.accumulate(complete, axis=1)
+    first = panel.visit == 0
+    notices = (*panel.notices, *_set_aside(first & ~kept, "subject", stray))
+    if later := int((complete & ~observed).sum()):
+        fact = (
+            "A subject's first incomplete visit counts as dropout, which leaves out "
+            f"{counted(later, 'later visit')}."
+        )
+        notices += (Notice("gap_as_dropout", fact),)
+    some_never_seen = (kept[first] & ~observed[:, 0]).any()
+    at_risk = np.insert(observed[:, :-1], 0, some_never_seen, axis=1).ravel() & kept
+    history = _history(regression, panel, names)
+    return Attendance(history, observed.ravel(), at_risk, panel, notices, names, needed, stray)
+
+
+def _history(regression: Regression, panel: Panel, names: Sequence[str]) -> Table:
+    """The panel with `yp`, and with each changing column as it was before the visit."""
+    table = panel.with_previous(regression.response(panel.table.observed)[0][0])
+    changing = set(names) - panel.by_subject - panel.by_visit - {PREVIOUS}
+    earlier = {name: panel.carried(table[name].values, lag=1) for name in changing}
+    earlier[PREVIOUS] = table[PREVIOUS].values
+    # Before the first visit nothing is known; any constant says so.
+    started = {
+        name: np.where(panel.visit == 0, np.nanquantile(values, 0.5, method="nearest"), values)
+        for name, values in earlier.items()
+        if not np.isnan(values).all()
+    }
+    return table.with_values(started)
+
+
+def _set_aside(lacking: Array, unit: str, names: tuple[str, ...]) -> Iterator[Notice]:
+    if names:
+        count = counted(int(lacking.sum()), unit)
+        fact = f"Set aside for lacking {listed(names)}, as if completely at random: {count}."
+        yield Notice("set_aside", fact, "", names)

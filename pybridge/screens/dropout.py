@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.data.columns import Column
 from pybridge.data.declarations import spell
 from pybridge.data.table import Table
-from pybridge.design.panel import DROPPED, GAP, OBSERVED
-from pybridge.design.study import MAX_ARMS, StudyDesign
+from pybridge.design.panel import DROPPED, GAP, OBSERVED, Panel
+from pybridge.design.study import StudyDesign
 from pybridge.errors import DataError, distinct
 from pybridge.formula.formula import parse_response
 from pybridge.formula.syntax import Token
@@ -24,6 +25,13 @@ from pybridge.text import text_table
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Dropout(Result):
+    """Who left, and when. `tidy` gives `retention`, with a row for each arm and visit.
+
+    >>> found = pb.dropout(pb.demo_trial(), "score", id="id", time="visit")
+    >>> found.subjects, found.with_gaps
+    (300, 0)
+    """
+
     outcome: str
     visits: tuple[str, ...]
     subjects: int
@@ -36,9 +44,9 @@ class Dropout(Result):
     regression: Regression
 
     def heading(self) -> str:
+        share = self.dropouts / self.subjects
         return (
-            f"{self.dropouts:,} of {self.subjects:,} subjects "
-            f"({self.dropouts / self.subjects:.1%}) dropped out of "
+            f"{self.dropouts:,} of {self.subjects:,} subjects ({share:.1%}) dropped out of "
             f"{self.outcome}; {self.with_gaps:,} missed a visit and returned"
         )
 
@@ -52,10 +60,8 @@ class Dropout(Result):
         return {"retention": self.retention, "trajectories": self.trajectories}
 
     def text(self) -> str:
-        return (
-            f"{super().text()}\n\nMean {self.outcome} by last visit "
-            f"attended\n{text_table(self.trajectories)}"
-        )
+        means = text_table(self.trajectories)
+        return f"{super().text()}\n\nMean {self.outcome} by last visit attended\n{means}"
 
 
 @recorded
@@ -71,6 +77,10 @@ def dropout(
     """Retention by visit and arm, and mean trajectories by the time of dropout.
 
     A missed visit is a gap if the outcome is observed later, and dropout if it never is.
+
+    >>> found = pb.dropout(pb.demo_trial(), "score", id="id", time="visit", arm="arm")
+    >>> found.retention["arm"].unique().tolist()
+    ['drug', 'placebo']
     """
     return describe_dropout(StudyDesign(Table(data), id, time, arm), outcome, event)
 
@@ -84,7 +94,7 @@ def dropout_in(regression: Regression) -> Dropout | None:
 
 
 def describe_dropout(design: StudyDesign, outcome: str, event: object = None) -> Dropout:
-    table, arm = design.table, design.arm
+    table = design.table
     formula = parse_response([Token("name", outcome)], table)
     if len(levels := formula.response[0].levels or ()) > 2:
         raise DataError(
@@ -95,37 +105,6 @@ def describe_dropout(design: StudyDesign, outcome: str, event: object = None) ->
     panel = regression.panel(*design.columns)
     y = regression.response(panel.table.observed)[0].reshape(panel.shape)
     status = panel.statuses(~np.isnan(y))[0].reshape(panel.shape)
-    if arm and (
-        arm not in panel.by_subject
-        or not panel.table[arm].modelled
-        or len(panel.table[arm].support) > MAX_ARMS
-    ):
-        raise DataError(
-            f"The arm '{arm}' must be constant within each subject, and have 2 to {MAX_ARMS} "
-            "values."
-        )
-    arms = np.array(
-        ["all"] * len(y)
-        if arm is None
-        else panel.table.frame[arm].iloc[:: len(panel.visits)].astype(object).map(spell).tolist()
-    )
-    retention = [
-        (
-            str(group),
-            visit,
-            *((states == kind).sum() for kind in (OBSERVED, GAP, DROPPED)),
-            100 * (states != DROPPED).mean(),
-        )
-        for group in np.unique(arms)
-        for visit, states in zip(panel.visits, status[arms == group].T, strict=True)
-    ]
-    last = (status != DROPPED).sum(axis=1) - 1
-    trajectories = [
-        (panel.visits[j], visit, len(seen), seen.mean())
-        for j in np.unique(last[last >= 0])
-        for visit, values in zip(panel.visits, y[last == j].T, strict=True)
-        if len(seen := values[~np.isnan(values)]) >= SMALLEST_GROUP
-    ]
     return Dropout(
         outcome=outcome,
         visits=panel.visits,
@@ -134,11 +113,45 @@ def describe_dropout(design: StudyDesign, outcome: str, event: object = None) ->
         regression=regression,
         dropouts=int((status[:, -1] == DROPPED).sum()),
         with_gaps=int((status == GAP).any(axis=1).sum()),
-        retention=pd.DataFrame(
-            retention,
-            columns=["arm", "visit", "observed", "gap", "dropped_out", "percent_retained"],
-        ),
-        trajectories=pd.DataFrame(trajectories, columns=["last_visit", "visit", "n", "mean"]),
+        retention=_retention(panel, status),
+        trajectories=_trajectories(panel, y),
         notices=distinct(table.notices([outcome]), regression.notices, panel.notices),
         **table.origin,
     )
+
+
+def last_visits(panel: Panel, observed: Array) -> Array:
+    """The position of each subject's last observed visit; -1 for one who was never seen."""
+    return np.where(observed.ravel(), panel.visit, -1).reshape(panel.shape).max(axis=1)
+
+
+def arms_of(panel: Panel) -> Column:
+    """The design's arms, between which no subject may move."""
+    if panel.design.arm not in panel.by_subject:
+        raise DataError(f"The arm '{panel.design.arm}' must be constant within each subject.")
+    return panel.design.arms
+
+
+def _retention(panel: Panel, status: Array) -> pd.DataFrame:
+    arms = np.full(len(status), "all")
+    if panel.design.arm:
+        cells = panel.table.frame[arms_of(panel).name][panel.visit == 0]
+        arms = np.array([spell(cell) for cell in cells.tolist()])
+    rows = []
+    for arm in np.unique(arms).tolist():
+        for visit, states in zip(panel.visits, status[arms == arm].T, strict=True):
+            counts = [(states == kind).sum() for kind in (OBSERVED, GAP, DROPPED)]
+            rows.append((arm, visit, *counts, 100 * (states != DROPPED).mean()))
+    names = ["arm", "visit", "observed", "gap", "dropped_out", "percent_retained"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _trajectories(panel: Panel, y: Array) -> pd.DataFrame:
+    last = last_visits(panel, ~np.isnan(y))
+    rows = [
+        (panel.visits[j], visit, len(seen), seen.mean())
+        for j in np.unique(last[last >= 0])
+        for visit, values in zip(panel.visits, y[last == j].T, strict=True)
+        if len(seen := values[~np.isnan(values)]) >= SMALLEST_GROUP
+    ]
+    return pd.DataFrame(rows, columns=["last_visit", "visit", "n", "mean"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,31 +18,31 @@ from pybridge.models.likelihood_ratio import likelihood_ratio
 from pybridge.models.regression import Regression
 from pybridge.numerics.families import BINOMIAL
 from pybridge.numerics.regression import binary_problem, estimate
+from pybridge.numerics.rubin import FTest
 from pybridge.results import Result, recorded
 from pybridge.screens.attendance import Attendance
 from pybridge.text import listed
 
-_READINGS = {
-    "MCAR": (
-        "There is no evidence that the outcome's being observed depends on {tested}.",
-        "If it is missing completely at random (MCAR), analyses of the observed data are unbiased.",
-    ),
-    "covariate-dependent MCAR": (
-        "Being observed depends on the covariates{beyond}.",
-        "Under covariate-dependent MCAR, any regression that includes those covariates is "
-        "unbiased, GEE too; raw means and marginal effects are not.",
-    ),
-    "MAR": (
-        "Being observed depends on the previous outcome.",
-        "Under missing at random (MAR), mixed models, MMRM, imputation and weighting stay valid; "
-        "GEE and complete cases do not.",
-    ),
+_CONSEQUENCES = {
+    "MCAR": "If it is missing completely at random (MCAR), analyses of the observed data are "
+    "unbiased.",
+    "covariate-dependent MCAR": "Under covariate-dependent MCAR, any regression that includes "
+    "those covariates is unbiased, GEE too; raw means and marginal effects are not.",
+    "MAR": "Under missing at random (MAR), mixed models, MMRM, imputation and weighting stay "
+    "valid; GEE and complete cases do not.",
 }
+_ADDED = ("covariates", "previous outcome")  # by each model in turn
 _NEVER = "Missing not at random (MNAR) can never be ruled out from the observed data."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Mechanism(Result):
+    """What the outcome's being observed depends on. `tidy` gives the likelihood-ratio tests.
+
+    >>> pb.mechanism("delirium ~ apache", pb.demo_cohort()).tidy()["depends_on"].tolist()
+    ['covariates']
+    """
+
     suggests: str
     """The simplest mechanism that the tests do not contradict."""
     sentences: tuple[str, ...]
@@ -75,69 +76,59 @@ def mechanism(
 
     For long data the rows are the visits of those not yet lost, each visit has its own intercept,
     and a covariate that changes takes its previous value. Tests are likelihood ratios.
+
+    >>> pb.mechanism("score ~ arm", pb.demo_trial(), id="id", time="visit").suggests
+    'MAR'
     """
-    return examine_mechanism(
-        Regression.parse(formula, StudyDesign.of(Table(data), id, time)), alpha
-    )
+    design = StudyDesign.of(Table(data), id, time)
+    return examine_mechanism(Regression.parse(formula, design), alpha)
 
 
 def examine_mechanism(regression: Regression, alpha: float = 0.05) -> Mechanism:
-    table = regression.table
-    attendance = Attendance.of(table, regression, regression.formula.outcomes)
-    responded = attendance.observed[attendance.at_risk]
+    attendance = Attendance.of(regression, regression.formula.outcomes)
+    responded = attendance.responded
     if responded.all() or not responded.any():
         raise ModelError(
             "The outcome is observed in all the rows at risk, or in none, so there is nothing to "
             "examine."
         )
     covariates = attendance.known(regression.formula.terms)
-    steps = {"covariates": covariates}
+    models = [Formula((), ()), Formula((), covariates)]
     if attendance.panel:
-        steps["previous outcome"] = (*covariates, attendance.term(PREVIOUS))
-    models = tuple(Formula((), terms) for terms in ((), *steps.values()))
+        models.append(Formula((), (*covariates, attendance.term(PREVIOUS))))
     fits = [estimate(binary_problem(attendance.matrix(model), responded)) for model in models]
-    tests = {
-        name: likelihood_ratio(BINOMIAL, *pair)
-        for name, *pair in zip(steps, fits, fits[1:], strict=False)
-    }
-    if not any(test.k for test in tests.values()):
+    tests = [likelihood_ratio(BINOMIAL, *pair) for pair in pairwise(fits)]
+    if not any(test.k for test in tests):
         raise ModelError("No covariate is complete and varies, so there is nothing to examine.")
-    depends = [name for name, test in tests.items() if test.p_value <= alpha]
-    suggests = (
-        "MAR"
-        if "previous outcome" in depends
-        else "covariate-dependent MCAR"
-        if depends
-        else "MCAR"
-    )
-    words = {
-        "tested": " or ".join(f"the {name}" for name in steps if tests[name].k),
-        "beyond": ", with no evidence that earlier outcomes matter too" * (len(steps) > 1),
-    }
-    unused = [term_label(term) for term in regression.formula.terms if term not in covariates]
+    suggests, finding = _reading(tests, alpha)
+    rows = [
+        (name, test.statistic * test.k, test.k, test.p_value if test.k else np.nan)
+        for name, test in zip(_ADDED, tests, strict=False)
+    ]
+    notices = [*regression.table.notices(regression.columns), *attendance.notices]
+    if unused := [term_label(term) for term in regression.formula.terms if term not in covariates]:
+        fact = f"Not examined, being incomplete themselves: {listed(unused)}."
+        notices.append(Notice("not_examined", fact))
     return Mechanism(
         suggests=suggests,
-        sentences=(_READINGS[suggests][0].format(**words), _READINGS[suggests][1], _NEVER),
-        tests=pd.DataFrame(
-            [
-                (name, t.statistic * t.k, t.k, t.p_value if t.k else np.nan)
-                for name, t in tests.items()
-            ],
-            columns=["depends_on", "chi_square", "df", "p_value"],
-        ),
+        sentences=(finding, _CONSEQUENCES[suggests], _NEVER),
+        tests=pd.DataFrame(rows, columns=["depends_on", "chi_square", "df", "p_value"]),
         n=len(responded),
         regression=regression,
         attendance=attendance,
-        models=models,
-        notices=distinct(
-            table.notices(regression.columns),
-            attendance.notices,
-            [
-                Notice(
-                    "not_examined", f"Not examined, being incomplete themselves: {listed(unused)}."
-                )
-            ]
-            * bool(unused),
-        ),
-        **table.origin,
+        models=tuple(models),
+        notices=distinct(notices),
+        **regression.table.origin,
     )
+
+
+def _reading(tests: list[FTest], alpha: float) -> tuple[str, str]:
+    """The mechanism suggested, and the finding behind it."""
+    covariates, *previous = tests
+    if previous and previous[0].p_value <= alpha:
+        return "MAR", "Being observed depends on the previous outcome."
+    if covariates.p_value <= alpha:
+        beyond = ", with no evidence that earlier outcomes matter too" if previous else ""
+        return "covariate-dependent MCAR", f"Being observed depends on the covariates{beyond}."
+    tested = " or ".join(f"the {name}" for name, t in zip(_ADDED, tests, strict=False) if t.k)
+    return "MCAR", f"There is no evidence that the outcome's being observed depends on {tested}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,20 @@ from pybridge.results import Result, recorded
 from pybridge.text import counted, text_table
 
 _LISTED = 1000  # patterns kept by name
-_COMPARISON = [
-    "variable",
-    "level",
-    "complete",
-    "incomplete",
-    "complete_sd",
-    "incomplete_sd",
-    "std_difference",
-]
+_SHOWN = 8  # patterns and differences printed
+_SDS = ["complete_sd", "incomplete_sd"]
+_COMPARISON = ["variable", "level", "complete", "incomplete", *_SDS, "std_difference"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Patterns(Result):
+    """How much is missing. `tidy` gives `variables`, with a row for each column.
+
+    >>> found = pb.patterns(pb.demo_cohort())
+    >>> found.n, found.complete_rows, found.monotone
+    (300, 210, True)
+    """
+
     n: int
     complete_rows: int
     pattern_count: int
@@ -57,9 +59,8 @@ class Patterns(Result):
         return self.variables.copy()
 
     def summary(self) -> dict[str, Any]:
-        return {
-            key: getattr(self, key) for key in ("n", "complete_rows", "pattern_count", "monotone")
-        }
+        keys = ("n", "complete_rows", "pattern_count", "monotone")
+        return {key: getattr(self, key) for key in keys}
 
     def details(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("variables", "patterns", "comparison")}
@@ -70,19 +71,13 @@ class Patterns(Result):
     def text(self) -> str:
         if self.complete_rows == self.n:
             return super().text()
-        common = self.patterns.head(8).assign(
-            missing=lambda t: t["missing"].map(", ".join).replace("", "(nothing)")
-        )
-        largest = self.comparison.loc[self.comparison["std_difference"].abs().nlargest(8).index]
-        parts = {
-            "Commonest patterns": common[["rows", "missing"]],
-            "Largest differences between complete and incomplete rows": largest.drop(
-                columns=["complete_sd", "incomplete_sd"]
-            ),
-        }
-        return "\n\n".join(
-            [super().text(), *(f"{title}\n{text_table(t)}" for title, t in parts.items() if len(t))]
-        )
+        common = self.patterns.head(_SHOWN)[["rows", "missing"]]
+        common = common.assign(missing=lacking_words(common["missing"]))
+        parts = [super().text(), f"Commonest patterns\n{text_table(common)}"]
+        largest = self.comparison["std_difference"].abs().nlargest(_SHOWN).index
+        if table := text_table(self.comparison.loc[largest].drop(columns=_SDS)):
+            parts.append(f"Largest differences between complete and incomplete rows\n{table}")
+        return "\n\n".join(parts)
 
 
 @recorded
@@ -92,6 +87,9 @@ def patterns(
     """Missingness by variable and by pattern, as mice::md.pattern, and who the incomplete rows are.
 
     Columns kept out of models, such as identifiers, are listed but make no row incomplete.
+
+    >>> pb.patterns(pb.demo_cohort()).patterns["missing"].tolist()
+    [(), ('delirium',)]
     """
     table = Table(data)
     names, notices = table.choose_some(columns, exclude)
@@ -102,43 +100,38 @@ def patterns(
 def describe(
     table: Table, names: list[str], notices: Iterable[Notice] = (), aside: Iterable[str] = ()
 ) -> Patterns:
+    """Columns set `aside` are listed among the variables, and count for nothing else."""
     columns = table.columns(names)
+    complete = table.complete_rows(names)
     pattern, masks = group_patterns(np.array([column.missing for column in columns]))
-    counts, complete = np.bincount(pattern), table.complete_rows(names)
+    counts = np.bincount(pattern)
     order = np.lexsort((masks.sum(axis=1), -counts))[:_LISTED]
+    lacking = [tuple(compress(names, mask)) for mask in masks[order]]
+    commonest = pd.DataFrame({"missing": lacking, "rows": counts[order]})
     nested = masks[:, np.argsort(masks.sum(axis=0))]
-    shown = {*names, *aside}
-    variables = [
-        (
-            c.name,
-            c.label,
-            c.kind,
-            table.rows - len(c.missing_rows),
-            len(c.missing_rows),
-            100 * len(c.missing_rows) / table.rows,
-        )
-        for c in table.columns(name for name in table.names if name in shown)
-    ]
     return Patterns(
         n=table.rows,
         complete_rows=int(complete.sum()),
         pattern_count=len(counts),
         monotone=bool((nested[:, :-1] <= nested[:, 1:]).all()),
-        variables=pd.DataFrame(
-            variables, columns=["variable", "label", "type", "observed", "missing", "percent"]
-        ),
-        patterns=pd.DataFrame(
-            {
-                "missing": [tuple(names[j] for j in np.flatnonzero(mask)) for mask in masks[order]],
-                "rows": counts[order],
-                "percent": 100 * counts[order] / table.rows,
-            }
-        ),
+        variables=_variables(table, {*names, *aside}),
+        patterns=commonest.assign(percent=100 * commonest["rows"] / table.rows),
         comparison=compare_groups(columns, complete),
         masks={column.name: column.missing for column in columns},
         notices=tuple(notices),
         **table.origin,
     )
+
+
+def lacking_words(patterns: Iterable[tuple[str, ...]]) -> list[str]:
+    return [", ".join(names) or "(nothing)" for names in patterns]
+
+
+def _variables(table: Table, names: set[str]) -> pd.DataFrame:
+    columns = table.columns(name for name in table.names if name in names)
+    rows = [(c.name, c.label, c.kind, (~c.missing).sum(), c.missing.sum()) for c in columns]
+    found = pd.DataFrame(rows, columns=["variable", "label", "type", "observed", "missing"])
+    return found.assign(percent=100 * found["missing"] / table.rows)
 
 
 def compare_groups(columns: Iterable[Column], complete: Array) -> pd.DataFrame:
@@ -148,32 +141,24 @@ def compare_groups(columns: Iterable[Column], complete: Array) -> pd.DataFrame:
 
 
 def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
-    """(incomplete - complete) / √(mean of the two variances), as in Austin (2009)."""
     groups = [column.values[rows & ~column.missing] for rows in (complete, ~complete)]
     if min(map(len, groups)) < 2:
         return
     if column.kind == "continuous":
-        cases = [("", [g.mean() for g in groups], [g.var(ddof=1) for g in groups])]
-    else:
-        # A rare level is not named. With two levels, one says it all.
-        support = [value for value in column.support if value not in column.rare]
-        support = support[-1:] if column.kind == "binary" else support
-        shares = {value: [(g == value).mean() for g in groups] for value in support}
-        cases = [
-            (
-                column.word(value),
-                both,
-                [p * (1 - p) for p in both],
-            )
-            for value, both in shares.items()
-        ]
-    for level, means, variances in cases:
-        spread, gap = np.sqrt(np.mean(variances)), means[1] - means[0]
-        deviations = np.sqrt(variances) if column.kind == "continuous" else [np.nan] * 2
-        yield (
-            column.name,
-            level,
-            *means,
-            *deviations,
-            gap / spread if spread else np.copysign(np.inf, gap) if gap else 0.0,
-        )
+        means = np.array([group.mean() for group in groups])
+        variances = np.array([group.var(ddof=1) for group in groups])
+        yield column.name, "", *means, *np.sqrt(variances), _std_difference(means, variances)
+        return
+    # A rare level is not named. With two levels, one says it all.
+    support = [value for value in column.support if value not in column.rare]
+    for value in support[-1:] if column.kind == "binary" else support:
+        shares = np.array([(group == value).mean() for group in groups])
+        difference = _std_difference(shares, shares * (1 - shares))
+        yield column.name, column.word(value), *shares, np.nan, np.nan, difference
+
+
+def _std_difference(means: Array, variances: Array) -> float:
+    """(incomplete - complete) / √(mean of the two variances), as in Austin (2009)."""
+    gap = means[1] - means[0]
+    with np.errstate(divide="ignore"):
+        return gap / np.sqrt(variances.mean()) if gap else 0.0

@@ -5,6 +5,8 @@ Numbers enter as ranks and factors as indicators, so it reduces to Spearman's ρ
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pybridge.data.columns import Column
@@ -25,17 +27,14 @@ class Associations:
 
     def __call__(self, first: str, second: str) -> float:
         rows = (self._ranked(first)[0] >= 0) & (self._ranked(second)[0] >= 0)
-        return (
-            _canonical(self._basis(first, rows), self._basis(second, rows))
-            if rows.sum() > 2
-            else 0.0
-        )
+        if rows.sum() <= 2:
+            return 0.0
+        return _canonical(self._basis(first, rows), self._basis(second, rows))
 
     def with_missingness(self, name: str, incomplete: Column) -> float:
         rows = self._ranked(name)[0] >= 0
-        return _canonical(
-            self._basis(name, rows), _rank_basis(incomplete.missing[None, rows].astype(np.intp))
-        )
+        missing = incomplete.missing[None, rows].astype(np.intp)
+        return _canonical(self._basis(name, rows), _rank_basis(missing))
 
     def _ranked(self, name: str) -> Array:
         """Each cell's position among the column's distinct values; -1 if it is missing."""
@@ -72,6 +71,6 @@ def _level_basis(codes: Array) -> Array:
 
 def _canonical(first: Array, second: Array) -> float:
     cross = first @ second.mT
-    return float(
-        np.linalg.norm(cross, 2 if min(cross.shape[1:]) > 1 else "fro", axis=(1, 2)).mean()
-    )
+    # The largest singular value; of one row or column, that is its length, which is quicker.
+    kind: Any = 2 if min(cross.shape[1:]) > 1 else "fro"
+    return float(np.linalg.norm(cross, kind, axis=(1, 2)).mean())

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pybridge.data.table import Source
+from pybridge.data.table import Source, Table
 from pybridge.errors import ModelError
 from pybridge.formula.expression import Expression
 from pybridge.imputation.imputations import Imputations
@@ -26,6 +26,7 @@ from pybridge.weighting.weighted_fit import fit_weighted
 from pybridge.weighting.weights import Weights
 
 UNTESTABLE = FTest(0.0, 0, 0.0)
+_OUTCOMES_PER_TERM = 3  # for a model to be fitted at all
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,18 @@ class Question:
     stepwise: bool = False
 
     def regression(self, names: Sequence[str]) -> Regression:
-        return replace(
-            self.base, formula=self.base.formula.with_terms((self.variables[n],) for n in names)
-        )
+        formula = self.base.formula.with_terms((self.variables[name],) for name in names)
+        return replace(self.base, formula=formula)
+
+    def outcomes_per_term(self, table: Table, names: Sequence[str]) -> float:
+        """Counting events, or non-events if they are fewer; for other outcomes, observed rows."""
+        y = self.base.response(table.observed)[0]
+        outcomes = np.sum(~np.isnan(y))
+        if self.base.event is not None:
+            events = np.sum(y == 1)
+            outcomes = events if self.base.family is COX else min(events, outcomes - events)
+        terms = sum(column.width for column in table.columns(names))
+        return outcomes / terms if terms else math.inf
 
     def fit(self, source: Source, names: Sequence[str]) -> Fit:
         sample = Sample.of(source, self.regression(names))
@@ -58,49 +68,53 @@ def tests_for(
     return LikelihoodRatioTests(source, question)
 
 
+@dataclass
 class LikelihoodRatioTests:
     """Both models of a test are fitted to the rows that are complete for the larger."""
 
-    def __init__(self, source: Source, question: Question) -> None:
-        self.source, self.question = source, question
-        self._fitted: dict[tuple[tuple[str, ...], int], Solution] = {}
-        self._starts: dict[tuple[str, ...], Array] = {}
+    source: Source
+    question: Question
+    _fitted: dict[tuple[tuple[str, ...], int], Solution] = field(default_factory=dict)
+    """By model and rows."""
+    _starts: dict[tuple[str, ...], Array] = field(default_factory=dict)
 
     def fit(self, model: Sequence[str]) -> Fit:
         return self.question.fit(self.source, model)
 
     def adding(self, model: Sequence[str], name: str) -> FTest:
         try:
-            sample = Sample.of(self.source, self.question.regression([*model, name]))
-            problem = sample.problem(range(1))
-            if problem.y.min() == problem.y.max() and problem.time is None:
-                return UNTESTABLE
-            key, own = (
-                (tuple(model), hash(sample.rows.tobytes())),
-                [*sample.matrix.spans.values()][-1],
-            )
-            if key not in self._fitted:
-                warm = WarmStart(coefficients=self._starts.get(tuple(model)))
-                self._fitted[key] = estimate(
-                    replace(problem, x=problem.x[:, : own.start]), warm=warm
-                )
-            smaller = self._fitted[key]
-            start = np.append(smaller.coefficients[0], np.zeros(len(own)))
-            warm = WarmStart(coefficients=None if smaller.separating.any() else start)
-            larger = self._fitted[(*model, name), key[1]] = estimate(problem, warm=warm)
+            return self._test(tuple(model), (*model, name))
         except ModelError:
             return UNTESTABLE
+
+    def _test(self, model: tuple[str, ...], extended: tuple[str, ...]) -> FTest:
+        sample = Sample.of(self.source, self.question.regression(extended))
+        problem = sample.problem(range(1))
+        if problem.y.min() == problem.y.max() and problem.time is None:
+            return UNTESTABLE
+        rows = hash(sample.rows.tobytes())
+        *_, added = sample.matrix.spans.values()
+        if (model, rows) not in self._fitted:
+            warm = WarmStart(coefficients=self._starts.get(model))
+            without = replace(problem, x=problem.x[:, : added.start])
+            self._fitted[model, rows] = estimate(without, warm=warm)
+        smaller = self._fitted[model, rows]
+        start = np.append(smaller.coefficients[0], np.zeros(len(added)))
+        warm = WarmStart(coefficients=None if smaller.separating.any() else start)
+        larger = self._fitted[extended, rows] = estimate(problem, warm=warm)
         if warm.coefficients is not None:
-            self._starts[*model, name] = warm.coefficients
+            self._starts[extended] = warm.coefficients
         return likelihood_ratio(sample.regression.family, smaller, larger)
 
 
+@dataclass
 class WaldTests:
     """Pooled (D1) on imputations; with sandwich errors under weights."""
 
-    def __init__(self, source: Source, question: Question, weights: Weights | None) -> None:
-        self.source, self.question, self.weights = source, question, weights
-        self._fits: dict[tuple[str, ...], Fit] = {}
+    source: Source
+    question: Question
+    weights: Weights | None
+    _fits: dict[tuple[str, ...], Fit] = field(default_factory=dict)
 
     def fit(self, model: Sequence[str]) -> Fit:
         if (key := tuple(model)) not in self._fits:
@@ -112,13 +126,8 @@ class WaldTests:
         return self._fits[key]
 
     def supports(self, model: Sequence[str]) -> bool:
-        """Whether the model can be fitted, with three outcomes or rarer events to each term."""
-        table, base = self.source.table, self.question.base
-        y = base.response(table.observed)[0]
-        counts = [np.sum(~np.isnan(y))]
-        if base.event is not None:
-            counts += [np.sum(y == 1)] if base.formula.pair else [np.sum(y == 1), np.sum(y == 0)]
-        if 3 * sum(column.width for column in table.columns(model)) >= min(counts):
+        """Whether there are outcomes enough for the model, and it can be fitted."""
+        if self.question.outcomes_per_term(self.source.table, model) <= _OUTCOMES_PER_TERM:
             return False
         try:
             self.fit(model)

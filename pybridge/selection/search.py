@@ -23,6 +23,14 @@ from pybridge.weighting.weights import Weights
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Stage(Result):
+    """One selection of variables, and the `fit` of those selected.
+
+    >>> data = pb.demo_cohort(complete=True)
+    >>> study = pb.analyze(data, "delirium", candidates=["male", "nonwhite"], bootstrap=0, seed=1)
+    >>> list(study.stage_one.candidates)
+    ['candidate', 'df', 'p_value', 'fate']
+    """
+
     title: str
     screened: tuple[str, ...]
     """The candidates past both screens, strongest first; then any selected when offered again."""
@@ -39,9 +47,8 @@ class Stage(Result):
         return self.fit.n or 0
 
     def heading(self) -> str:
-        return (
-            f"{self.title}: {', '.join(self.selected) or 'no candidate selected'} ({self.n:,} rows)"
-        )
+        selected = ", ".join(self.selected) or "no candidate selected"
+        return f"{self.title}: {selected} ({self.n:,} rows)"
 
     def tidy(self) -> pd.DataFrame:
         return self.fit.tidy()
@@ -62,14 +69,15 @@ def select(
 ) -> Stage:
     """Forward by likelihood ratios on a data set; by Wald tests on imputations, or with weights."""
     search = _Search(source, question, weights, workers)
-    tests, alone = search.tests, search.alone
+    tests = search.tests
     if isinstance(tests, WaldTests):
         # With too few rows for the full model, there is nowhere to start eliminating from.
         stepwise = question.stepwise or not tests.supports(search.screened)
         search.eliminate(tests, stepwise)
         title = "Multiple imputation" if isinstance(source, Imputations) else "Weighted cases"
     else:
-        stepwise, title = False, "Complete cases"
+        stepwise = False
+        title = "Complete cases"
         while search.enter(search.screened) or search.enter(search.yielded):
             pass
     selected = search.model
@@ -78,9 +86,8 @@ def select(
     fates |= dict.fromkeys(question.keep, "kept by request")
     candidates = [
         (name, test.k, test.p_value if test.k else np.nan, fates.get(name, "not selected"))
-        for name, test in alone.items()
+        for name, test in search.alone.items()
     ]
-    path = [(action, name, test.k, test.p_value) for action, name, test in search.path]
     fit = tests.fit(selected)
     return Stage(
         title=title,
@@ -88,7 +95,7 @@ def select(
         selected=tuple(selected),
         fit=fit,
         candidates=pd.DataFrame(candidates, columns=["candidate", "df", "p_value", "fate"]),
-        path=pd.DataFrame(path, columns=["action", "candidate", "df", "p_value"]),
+        path=pd.DataFrame(search.path, columns=["action", "candidate", "df", "p_value"]),
         stepwise=stepwise,
         notices=fit.notices,
         **fit.origin,
@@ -110,7 +117,7 @@ class _Search:
         self.workers = workers.local(source.table.rows)
         self.association = cache(Associations(source))
         self.model = list(question.keep)
-        self.path: list[tuple[str, str, FTest]] = []
+        self.path: list[tuple[str, str, int, float]] = []
         alone = self._adding((), question.candidates)
         self.alone = dict(sorted(alone.items(), key=lambda item: (item[1].log_p, item[0])))
         self.fates: dict[str, str] = {}
@@ -125,9 +132,8 @@ class _Search:
         """The one that it is most collinear with, in words; or nothing."""
         pairs = ((self.association(*sorted([name, other])), other) for other in others)
         strength, rival = max(pairs, default=(0, ""))
-        return (
-            f"{rival} ({strength:.2f})" if strength > self.question.thresholds.collinearity else ""
-        )
+        limit = self.question.thresholds.collinearity
+        return f"{rival} ({strength:.2f})" if strength > limit else ""
 
     def _screen(self) -> list[str]:
         kept = list(self.question.keep)
@@ -155,7 +161,7 @@ class _Search:
         if tests[best].p_value > self.question.thresholds.selection:
             return False
         self.model.append(best)
-        self.path.append(("entered", best, tests[best]))
+        self.path.append(("entered", best, tests[best].k, tests[best].p_value))
         return True
 
     def _remove(self, tests: WaldTests) -> bool:
@@ -165,7 +171,7 @@ class _Search:
         if worst is None or staying[worst].p_value <= self.question.thresholds.selection:
             return False
         self.model.remove(worst)
-        self.path.append(("removed", worst, staying[worst]))
+        self.path.append(("removed", worst, staying[worst].k, staying[worst].p_value))
         return True
 
     def eliminate(self, tests: WaldTests, stepwise: bool) -> None:

@@ -18,6 +18,7 @@ from pybridge.text import number, p_text
 from pybridge.weighting.weighted_fit import WeightedFit
 
 _FEWEST_TESTS = 5  # allowed for, so that "clearly" means p <= 0.01 at least
+_LARGE_SHIFT = 1  # standard errors
 
 
 @dataclass(frozen=True)
@@ -35,36 +36,32 @@ class SecondLook:
 
     @property
     def matters(self) -> bool:
-        return self.would_enter or abs(self.shift) > 1
+        return self.would_enter or abs(self.shift) > _LARGE_SHIFT
 
     def sentence(self, word: Callable[[str], str] = str) -> str:
         effects = []
         if self.would_enter:
             effects.append(f"would enter the final model ({p_text(self.p_value, 'p')})")
-        if self.term and abs(self.shift) > 1:
-            size = number(abs(self.shift), 2)
-            effects.append(
-                f"would move the estimate for {word(self.term)} by {size} standard errors"
-            )
+        if self.term and abs(self.shift) > _LARGE_SHIFT:
+            size = f"{number(abs(self.shift), 2)} standard errors"
+            effects.append(f"would move the estimate for {word(self.term)} by {size}")
         return f"{word(self.candidate)} was screened out, but {' and '.join(effects)}."
 
 
 def second_look(question: Question, stage: Stage) -> tuple[SecondLook, ...]:
-    fit, model = stage.fit, stage.selected
+    fit = stage.fit
     weights = fit.weights if isinstance(fit, WeightedFit) else None
-    tests = tests_for(
-        checkable(fit).source if not weights else weights.attendance.table, question, weights
-    )
+    tests = tests_for(fit.sample.source, question, weights)
     names = [name for name in stage.candidates["candidate"] if name not in stage.screened]
     clearly = question.thresholds.selection / max(_FEWEST_TESTS, len(names))
     looks = []
     for name in names:
-        test = tests.adding(model, name)
+        test = tests.adding(stage.selected, name)
         if not test.k:
             looks.append(SecondLook(name, 0, np.nan, False))
             continue
         try:
-            moved = _largest_shift(fit, tests.fit([*model, name]))
+            moved = _largest_shift(fit, tests.fit([*stage.selected, name]))
         except ModelError:
             moved = None, np.nan
         looks.append(SecondLook(name, test.k, test.p_value, test.p_value <= clearly, *moved))
@@ -73,7 +70,8 @@ def second_look(question: Question, stage: Stage) -> tuple[SecondLook, ...]:
 
 def _largest_shift(final: Fit, larger: Fit) -> tuple[str | None, float]:
     """Both fits use the same rows, so that the move is the candidate's doing alone."""
-    own, rows = checkable(final), checkable(larger).rows
+    own = checkable(final)
+    rows = checkable(larger).rows
     if final.slopes and len(rows) < len(own.rows):
         within = np.isin(np.arange(own.table.rows), rows)
         final = fit_sample(Sample.of(own.source, own.regression, within=within))

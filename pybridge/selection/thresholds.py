@@ -7,27 +7,35 @@ from dataclasses import asdict, dataclass
 
 from pybridge.errors import DataError, require_known
 
+_LARGEST_ISNI = 1e9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds:
+    """The cut-offs of `analyze`. The defaults are those of Van Ness et al. (2007).
+
+    screen: a candidate goes if its p-value alone is above this.
+    collinearity: a candidate goes if its association with a stronger one is above this.
+    selection: the p-value to enter the model, or to stay in it.
+    missing: the share of incomplete rows up to which complete cases are accepted.
+    mcar: complete cases are accepted if the p-value of Little's test is above this.
+    isni: a standardized ISNI from here up is sensitive.
+
+    >>> pb.Thresholds(screen=0.1).selection
+    0.05
+    """
+
     screen: float = 0.2
-    """A candidate goes if its p-value alone is above this."""
     collinearity: float = 0.4
-    """A candidate goes if its association with a stronger one is above this."""
     selection: float = 0.05
-    """The p-value to enter the model, or to stay in it."""
     missing: float = 0.05
-    """The share of incomplete rows up to which complete cases are accepted."""
     mcar: float = 0.05
-    """Complete cases are accepted if the p-value of Little's test is above this."""
     isni: float = 0.5
-    """A standardized ISNI from here up is sensitive."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not isinstance(value, int | float) or not 0 <= value <= (
-                1e9 if name == "isni" else 1
-            ):
+            largest = _LARGEST_ISNI if name == "isni" else 1
+            if not isinstance(value, int | float) or not 0 <= value <= largest:
                 raise DataError(f"The threshold '{name}' cannot be {value!r}.")
 
     @staticmethod

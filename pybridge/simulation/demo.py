@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from pybridge.data.declarations import Declarations
 from pybridge.data.table import Table
 from pybridge.errors import Notice
-from pybridge.numerics.families import logistic
+from pybridge.formula.parameters import INTERCEPT
 from pybridge.selection.search import select
 from pybridge.study.analysis import analyze
 from pybridge.study.result import Study
 
 SEED = 2007
-PATIENTS, DELETED = 300, 90
+PATIENTS = 300
+DELETED = 90
 TRUE_EFFECTS = {
     "dementia_iqcode": 1.865,
     "benzo_narcotic": 1.113,
@@ -26,7 +28,17 @@ TRUE_EFFECTS = {
 }
 """The full-data panel of the paper's Table 1. Prevalences and the intercept are ours."""
 TRUE_INTERCEPT = -0.35
-TRIAL_EFFECTS = {"(Intercept)": 20.0, "arm[placebo]": 0.0, "visit": 1.0, "arm[placebo]:visit": 0.5}
+TRIAL_EFFECTS = {INTERCEPT: 20.0, "arm[placebo]": 0.0, "visit": 1.0, "arm[placebo]:visit": 0.5}
+_PREVALENCES = {
+    "age_over_75": 0.48,
+    "male": 0.47,
+    "nonwhite": 0.16,
+    "depression": 0.28,
+    "benzo_narcotic": 0.27,
+    "bun_cr_high": 0.6,
+    "heart_rate_high": 0.35,
+    "dementia_iqcode": 0.31,
+}
 _LABELS = {
     "delirium": "ICU delirium",
     "age_over_75": "Age over 75",
@@ -49,29 +61,22 @@ def demo_cohort(
     """300 synthetic ICU patients with ten candidate risk factors for delirium, and APACHE II.
 
     Unless `complete`, the outcome is deleted for 90 of those with above-average APACHE II.
+
+    >>> int(pb.demo_cohort()["delirium"].isna().sum())
+    90
     """
     random = np.random.default_rng(seed)
 
     def flag(chance: float | np.ndarray) -> np.ndarray:
         return (random.random(PATIENTS) < chance).astype(int)
 
-    shares = {"age_over_75": 0.48, "male": 0.47, "nonwhite": 0.16, "depression": 0.28}
-    shares |= {
-        "benzo_narcotic": 0.27,
-        "bun_cr_high": 0.6,
-        "heart_rate_high": 0.35,
-        "dementia_iqcode": 0.31,
-    }
-    data = pd.DataFrame({name: flag(share) for name, share in shares.items()})
+    data = pd.DataFrame({name: flag(share) for name, share in _PREVALENCES.items()})
     data["dementia_chart"] = flag(np.where(data["dementia_iqcode"], 0.55, 0.05))
     levels = ["0-1", "2-3", "4 or more"]
-    data["charlson"] = pd.Categorical(
-        random.choice(levels, PATIENTS, p=[0.45, 0.35, 0.2]), levels, ordered=True
-    )
-    risk = TRUE_INTERCEPT + sum(
-        effect * data[name].to_numpy() for name, effect in TRUE_EFFECTS.items()
-    )
-    delirium = flag(1 / (1 + np.exp(-risk))).astype(float)
+    charlson = random.choice(levels, PATIENTS, p=[0.45, 0.35, 0.2])
+    data["charlson"] = pd.Categorical(charlson, levels, ordered=True)
+    effects = sum(effect * data[name].to_numpy() for name, effect in TRUE_EFFECTS.items())
+    delirium = flag(expit(TRUE_INTERCEPT + effects)).astype(float)
     data["apache"] = np.rint(random.normal(20 + 4.5 * delirium, 5.5)).clip(2, 55)
     if not complete:
         sicker = np.flatnonzero(data["apache"] > data["apache"].mean())
@@ -93,19 +98,24 @@ def demo_trial(
 
     Unless `complete`, the log-odds of dropping out rise by `strength` for each point of the last
     score, which is missing at random.
+
+    >>> list(pb.demo_trial(subjects=50))
+    ['id', 'visit', 'arm', 'age', 'score']
     """
-    random, visit = np.random.default_rng(seed), np.arange(visits)
-    placebo, age, level, slope = random.integers(0, 2, subjects), *random.normal(size=(3, subjects))
+    random = np.random.default_rng(seed)
+    visit = np.arange(visits)
+    placebo = random.integers(0, 2, subjects)
+    age, level, slope = random.normal(size=(3, subjects))
     score = 20 + (age + 2 * level)[:, None] + np.outer(1 + 0.5 * placebo + 0.4 * slope, visit)
     score += random.normal(0, 1.5, score.shape)
-    leaves = random.random(score.shape) < logistic(strength * (score - 20 - visit) - 2)[0]
+    leaves = random.random(score.shape) < expit(strength * (score - 20 - visit) - 2)
     gone = np.insert(np.logical_or.accumulate(leaves, axis=1)[:, :-1], 0, False, axis=1)
     columns = {
         "id": np.repeat(np.arange(subjects) + 1, visits),
         "visit": np.tile(visit, subjects),
         "arm": np.repeat(np.where(placebo, "placebo", "drug"), visits),
         "age": np.repeat((60 + 8 * age).round(), visits),
-        "score": np.where(gone & (not complete), np.nan, score).ravel().round(3),
+        "score": (score if complete else np.where(gone, np.nan, score)).ravel().round(3),
     }
     return pd.DataFrame(columns)
 
@@ -114,6 +124,5 @@ def demo_study(seed: int = SEED, **options: Any) -> Study:
     """The whole process on the demo cohort, beside the selection before anything was deleted."""
     study = analyze(demo_cohort(seed), "delirium", auxiliary=["apache"], seed=seed, **options)
     full = select(Table(demo_cohort(seed, complete=True)), study.question)
-    return replace(
-        study, full_data=replace(full, title="Full data, before deletion"), synthetic=True
-    )
+    full = replace(full, title="Full data, before deletion")
+    return replace(study, full_data=full, synthetic=True)

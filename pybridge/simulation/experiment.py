@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pybridge.comparison.approaches import Approaches
-from pybridge.comparison.simple_methods import SIMPLE
+from pybridge.comparison.approaches import TITLES, Approaches
 from pybridge.data.table import Table
-from pybridge.errors import ModelError, PybridgeError
-from pybridge.imputation.impute import impute_afresh
+from pybridge.errors import ModelError
+from pybridge.imputation.imputations import Imputations
 from pybridge.models.fit import Fit
-from pybridge.models.fitting import fit
+from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
 from pybridge.numerics.linalg import Array
@@ -25,6 +24,7 @@ from pybridge.simulation.amputation import ampute
 from pybridge.study.process import conduct
 from pybridge.study.result import Study
 from pybridge.study.settings import Settings
+from pybridge.validation.replicates import Failure, attempt
 
 SELECTING = {
     "full_data_selection": "Selection on the full data",
@@ -32,16 +32,8 @@ SELECTING = {
     "stage_two": "Selection after imputation",
     "two_stage": "The two-stage process",
 }
-METHODS = {
-    "full_data": "Full data",
-    "complete_cases": "Complete cases",
-    "gee": "GEE on the observed visits",
-    "likelihood": "Likelihood on the observed visits",
-    **{key: title for key, (title, _) in SIMPLE.items()},
-    "imputation": "Multiple imputation",
-    "weighting": "Inverse probability weighting",
-    **SELECTING,
-}
+METHODS = {"full_data": "Full data", **TITLES, **SELECTING}
+_USUAL_M = 20
 FIGURES = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
@@ -70,84 +62,84 @@ class Experiment:
 
     def data(self, number: int) -> tuple[pd.DataFrame, pd.DataFrame, int]:
         """The full data, the incomplete ones, and a seed for their analysis."""
-        seeds = np.random.SeedSequence([self.seed, number]).generate_state(3).tolist()
-        full = self.generate(seeds[0], complete=True)
+        seeds = np.random.SeedSequence([self.seed, number]).generate_state(3)
+        making, deleting, analysing = seeds.tolist()
+        full = self.generate(making, complete=True)
         if self.deletion is None:
-            return full, self.generate(seeds[0]), seeds[2]
-        return full, ampute(full, **self.deletion, seed=seeds[1]), seeds[2]
+            return full, self.generate(making), analysing
+        return full, ampute(full, **self.deletion, seed=deleting), analysing
 
-    def results(self, number: int) -> dict[str, Fit | Stage | str]:
-        """Each method's result, or why it failed."""
-        found: dict[str, Fit | Stage | str] = {}
-        run = partial(self._run, *self.data(number), {})
-        for method in self.methods:
-            try:
-                found[method] = run(method)
-            except (PybridgeError, np.linalg.LinAlgError) as error:
-                found[method] = str(error)
-        return found
+    def results(self, number: int) -> dict[str, Fit | Stage]:
+        """Of the methods that did not fail."""
+        attempts = self._attempts(number)
+        return {method: found for method, found in attempts if not isinstance(found, Failure)}
 
-    def __call__(self, number: int) -> dict[str, Outcome | str]:
-        results = self.results(number).items()
-        return {
-            k: found if isinstance(found, str) else self._outcome(found) for k, found in results
-        }
+    def __call__(self, number: int) -> dict[str, Outcome | Failure]:
+        return {method: self._outcome(found) for method, found in self._attempts(number)}
 
-    def _outcome(self, result: Fit | Stage) -> Outcome:
-        fit, chosen = (result.fit, result.selected) if isinstance(result, Stage) else (result, ())
+    def _attempts(self, number: int) -> list[tuple[str, Fit | Stage | Failure]]:
+        replicate = _Replicate(self, *self.data(number))
+        return [(method, attempt(replicate.run, method)) for method in self.methods]
+
+    def _outcome(self, result: Fit | Stage | Failure) -> Outcome | Failure:
+        if isinstance(result, Failure):
+            return result
+        fit = result.fit if isinstance(result, Stage) else result
         rows = fit.comparable(self.references).set_index("term").reindex(self.terms)
-        return Outcome(rows[FIGURES].to_numpy(float), chosen)
+        selected = result.selected if isinstance(result, Stage) else ()
+        return Outcome(rows[FIGURES].to_numpy(float), selected)
 
-    def _run(
-        self, full: pd.DataFrame, holed: pd.DataFrame, seed: int, done: dict[str, Any], method: str
-    ) -> Fit | Stage:
-        """`done` keeps what several methods share."""
+    def specify(self, data: pd.DataFrame | Imputations, model: Repeated | None) -> Regression:
+        return Regression.of(self.formula, data, model=model, family=self.family, event=self.event)
+
+
+@dataclass(frozen=True, eq=False)
+class _Replicate:
+    """One data set. What several methods share is worked out once, when the first needs it."""
+
+    experiment: Experiment
+    full: pd.DataFrame
+    incomplete: pd.DataFrame
+    seed: int
+
+    def run(self, method: str) -> Fit | Stage:
         if method == "full_data":
-            return fit(self.formula, full, family=self.family, model=self.model, event=self.event)
-        specify = partial(Regression.of, self.formula, family=self.family, event=self.event)
-        if "regression" not in done:
-            done["regression"] = specify(holed, model=self.model)
-        regression = done["regression"]
-        table = regression.table
+            regression = self.experiment.specify(self.full, self.experiment.model)
+            return fit_regression(regression.table, regression)
+        if method == "full_data_selection":
+            return select(Table(self.full), self.study.question)
         if method in SELECTING:
-            study = done["study"] = done.get("study") or self._study(table, regression, seed)
-            if method == "full_data_selection":
-                return select(Table(full), study.question)
-            stages = {"stage_two": study.stage_two, "two_stage": study.final}
-            return stages.get(method) or study.stage_one
-        if "ways" not in done:
-            options = regression.imputation_options(self.auxiliary)
-            impute = partial(
-                impute_afresh,
-                options=options,
-                m=self.m or 20,
-                iterations=None,
-                seed=seed,
-                workers=1,
-            )
-            ready = Approaches(regression, specify).applicable(
-                impute, self._weights(table, regression)
-            )
-            done["ways"] = {approach.key: run for approach, run in ready}
-        if method not in done["ways"]:
+            stages = {"stage_two": self.study.stage_two, "two_stage": self.study.final}
+            return stages.get(method) or self.study.stage_one
+        if method not in self.approaches:
             raise ModelError("The method does not apply to these data.")
-        return done["ways"][method]()
+        return self.approaches[method]()
 
-    def _weights(self, table: Table, regression: Regression) -> str | None:
-        """The weights get to use the auxiliaries, as the imputations do."""
-        if self.model or not self.auxiliary:
-            return None
-        columns = table.columns([*regression.columns, *self.auxiliary])
-        return "~ " + " + ".join(f"`{c.name}`" for c in columns if not c.missing_rows.size)
+    @cached_property
+    def regression(self) -> Regression:
+        return self.experiment.specify(self.incomplete, self.experiment.model)
 
-    def _study(self, table: Table, regression: Regression, seed: int) -> Study:
+    @cached_property
+    def approaches(self) -> dict[str, Callable[[], Fit]]:
+        auxiliary = self.experiment.auxiliary
+        ways = Approaches(self.regression, self.experiment.specify)
+        missing_model = None
+        if auxiliary and not self.regression.model:  # The weights use them, as the imputations do.
+            columns = self.regression.table.columns([*self.regression.columns, *auxiliary])
+            missing_model = "~ " + " + ".join(f"`{c.name}`" for c in columns if not c.missing.any())
+        m = self.experiment.m or _USUAL_M
+        ready = ways.applicable(auxiliary, missing_model, None, m, self.seed, workers=1)
+        return {approach.key: run for approach, run in ready}
+
+    @cached_property
+    def study(self) -> Study:
         settings = Settings(
-            outcome=regression.formula.outcome_label,
-            candidates=tuple(regression.formula.predictors),
-            auxiliary=self.auxiliary,
-            family=self.family,
-            event=self.event,
-            m=self.m,
-            seed=seed,
+            outcome=self.regression.formula.outcome_label,
+            candidates=tuple(self.regression.formula.predictors),
+            auxiliary=self.experiment.auxiliary,
+            family=self.experiment.family,
+            event=self.experiment.event,
+            m=self.experiment.m,
+            seed=self.seed,
         )
-        return conduct(table, settings)
+        return conduct(self.regression.table, settings)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.formula.parameters import INTERCEPT
 from pybridge.results import Result
 from pybridge.simulation.experiment import SELECTING, Experiment, Outcome
 from pybridge.text import text_table, wrapped
@@ -16,6 +15,13 @@ from pybridge.text import text_table, wrapped
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Simulation(Result):
+    """How each method did. `tidy` gives `estimation`, with a row for each term and method.
+
+    >>> found = pb.simulate(methods=["complete_cases"], replicates=2, seed=1, workers=1)
+    >>> {"bias", "coverage", "power"} <= set(found.tidy())
+    True
+    """
+
     formula: str
     design: str
     deletion: str
@@ -25,6 +31,7 @@ class Simulation(Result):
     selection: pd.DataFrame
     """For the methods that select: the mean numbers of true and false risk factors found."""
     experiment: Experiment
+    intercepts: tuple[str, ...]
     event_statement: str = ""
 
     def heading(self) -> str:
@@ -40,7 +47,7 @@ class Simulation(Result):
     @property
     def slopes(self) -> pd.DataFrame:
         table = self.estimation
-        return table[(table["term"] != INTERCEPT) | (table["term"].nunique() == 1)]
+        return table[~table["term"].isin(self.intercepts) | (table["term"].nunique() == 1)]
 
     @property
     def selection_rates(self) -> pd.DataFrame:
@@ -76,7 +83,8 @@ def estimation_table(outcomes: dict[str, list[Outcome]], truth: pd.Series) -> pd
     for j, (term, true) in enumerate(truth.items()):
         for method, runs in outcomes.items():
             estimate, error, low, high = np.array([run.figures[j] for run in runs]).reshape(-1, 4).T
-            made, selecting = ~np.isnan(estimate), method in SELECTING
+            made = ~np.isnan(estimate)
+            selecting = method in SELECTING
             significant = (low > 0) | (high < 0)
             rows.append(
                 {"method": method, "term": term, "truth": true, "replicates": len(runs)}
@@ -89,8 +97,7 @@ def estimation_table(outcomes: dict[str, list[Outcome]], truth: pd.Series) -> pd
     return pd.DataFrame(rows)
 
 
-def selection_table(outcomes: dict[str, list[Outcome]], real: dict[str, bool]) -> pd.DataFrame:
-    true = {name for name, holds in real.items() if holds}
+def selection_table(outcomes: dict[str, list[Outcome]], true: set[str]) -> pd.DataFrame:
     return pd.DataFrame(
         {"method": method, "true_factors": len(true)}
         | _mean("true_found", [len(true & set(run.selected)) for run in runs])

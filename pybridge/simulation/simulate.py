@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,9 +13,10 @@ import pandas as pd
 from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
 from pybridge.errors import DataError, ModelError, Notice, require_known, require_whole
-from pybridge.formula.parameters import INTERCEPT
+from pybridge.formula.parameters import INTERCEPT, Role
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit
+from pybridge.models.regression import Regression
 from pybridge.models.repeated import MMRM, Repeated
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, open_workers, settle_seed, silent
@@ -26,15 +26,19 @@ from pybridge.simulation.experiment import METHODS, SELECTING, Experiment, Outco
 from pybridge.simulation.result import Simulation, estimation_table, selection_table
 from pybridge.text import listed
 from pybridge.validation.bootstrap import resampled_rows
+from pybridge.validation.replicates import commonest, run_replicates, tally
 
 _USUAL = ("full_data", "complete_cases", "imputation")
+_USUAL_FOR_VISITS = ("full_data", "complete_cases", "gee", "likelihood", "imputation")
+_USUAL_DELETION: dict[str, Any] = {"mechanism": "mar", "rate": 0.3, "strength": 1.0}
+_TRUE_FACTOR = 0.05  # the p-value in the user's data up to which a term counts as one
 
 
 @dataclass(frozen=True)
 class _Design:
     description: str
     formula: str
-    generate: Any
+    generate: Callable[..., pd.DataFrame]
     truth: dict[str, float]
     """Terms that are not listed have no effect."""
     methods: tuple[str, ...]
@@ -96,126 +100,107 @@ def simulate(
     methods: full_data, complete_cases, imputation, weighting, gee, likelihood, or one of `fill`.
         full_data_selection, stage_one, stage_two and two_stage select among the formula's terms.
     columns, mechanism, rate, strength, depends_on: as in `ampute`. By default from the outcome.
+
+    >>> data = pb.demo_cohort(complete=True)
+    >>> pb.simulate("apache ~ male", data, replicates=2, m=2, seed=1, workers=1).deletion
+    '30% of values deleted from apache (MAR), with log odds ratio 1 per SD of male'
     """
     require_whole(replicates, "replicates", 2)
     if m is not None:
         require_whole(m, "m", 2)
+    auxiliary = as_names(auxiliary)
+    columns = as_names(columns)
     if data is None and not any((formula, model, family, event)):
         require_known(design or "demo", DESIGNS, "design")
-        plan, notices = DESIGNS[design or "demo"], list[Notice]()
-        example = plan.generate(0, complete=True)
-        whole = fit(plan.formula, example, model=plan.model)
+        plan = DESIGNS[design or "demo"]
+        whole = fit(plan.formula, plan.generate(0, complete=True), model=plan.model)
+        plan = replace(plan, formula=whole.formula)
+        notices: list[Notice] = []
     elif data is not None and formula and not design:
-        plan, whole, example, notices = _own_design(formula, data, model, family, event, auxiliary)
+        whole = fit(formula, data, family=family, model=model, event=event)
+        plan = _own_design(formula, whole, Table(data), auxiliary)
+        notices = list(whole.notices)
     else:
         raise DataError("Give a formula and complete data, or else a built-in design alone.")
-    parsed, helpers = (
-        whole.sample.regression.formula,
-        as_names([*plan.auxiliary, *as_names(auxiliary)]),
-    )
+    parsed = whole.regression.formula
+    auxiliary = as_names([*plan.auxiliary, *auxiliary])
     chosen = as_names(methods) or list(plan.methods)
     for method in chosen:
         require_known(method, METHODS, "method")
-    if SELECTING.keys() & chosen and (plan.model or parsed.nonlinear or parsed.offsets):
+    selects = any(method in SELECTING for method in chosen)
+    if selects and (plan.model or parsed.nonlinear or parsed.offsets):
         raise DataError("The methods that select take plain columns, and independent rows.")
     asked = {"mechanism": mechanism, "rate": rate, "strength": strength, "depends_on": depends_on}
-    deletion: dict[str, Any] | None = {
-        key: value for key, value in asked.items() if value is not None
-    }
-    if deletion or as_names(columns) or not plan.deletion:
-        names = as_names(columns) or ([] if parsed.pair else parsed.outcomes)
-        deletion = _deletion(
-            deletion or {}, names, parsed.columns + helpers, parsed.outcomes, plan.model
-        )
+    deletion = {key: value for key, value in asked.items() if value is not None}
+    if deletion or columns or not plan.deletion:
+        deletion = _deletion(deletion, columns, whole.regression, auxiliary)
     experiment = Experiment(
-        plan.formula if data is not None else whole.formula,
-        plan.model,
-        whole.family,
-        event,
-        tuple(helpers),
-        plan.generate,
-        deletion or None,
-        tuple(chosen),
-        whole.terms,
-        whole.references,
-        m,
-        settle_seed(seed),
+        formula=plan.formula,
+        model=plan.model,
+        family=whole.family,
+        event=event,
+        auxiliary=tuple(auxiliary),
+        generate=plan.generate,
+        deletion=deletion or None,
+        methods=tuple(chosen),
+        terms=whole.terms,
+        references=whole.references,
+        m=m,
+        seed=settle_seed(seed),
     )
     experiment.data(0)  # A faulty way of deleting is refused at once.
-    runs = []
     with open_workers(workers, scheduler) as pool:
-        progress("Simulating", 0, replicates)
-        for run in pool.map(experiment, range(replicates), processes=True):
-            runs.append(run)
-            progress("Simulating", len(runs), replicates)
-    done = {k: [run[k] for run in runs if isinstance(run[k], Outcome)] for k in chosen}
+        runs = run_replicates("Simulating", experiment, replicates, pool, progress)
+    done: dict[str, list[Outcome]] = {}
     for method in chosen:
-        if failures := Counter(run[method] for run in runs if isinstance(run[method], str)):
+        done[method], failures = tally(run[method] for run in runs)
+        if failures:
             fact = f"{METHODS[method]} failed in {failures.total():,} of {replicates:,} replicates."
-            notices.append(
-                Notice("replicates_failed", f"{fact} Most often: {failures.most_common(1)[0][0]}")
-            )
+            notices.append(Notice("replicates_failed", f"{fact} {commonest(failures)}"))
     if not any(done.values()):
         raise ModelError(notices[-1].fact)
     truth = pd.Series({term: plan.truth.get(term, 0.0) for term in whole.terms})
-    real = {
-        label: whole.test(label).p_value <= 0.05
-        if data is not None
-        else bool(truth.iloc[span].any())
-        for label, span in whole.groups.items()
-        if SELECTING.keys() & chosen
-    }
+    factors = {label for label, span in whole.groups.items() if truth.iloc[span].any()}
+    if selects and data is not None:
+        factors = {label for label in whole.groups if whole.test(label).p_value <= _TRUE_FACTOR}
     return Simulation(
         formula=whole.formula,
         design=plan.description,
         deletion=_described(deletion) if deletion else plan.deletion,
         replicates=replicates,
         seed=experiment.seed,
-        estimation=estimation_table(done, truth),  # type: ignore[arg-type]
-        selection=selection_table(done, real),  # type: ignore[arg-type]
+        estimation=estimation_table(done, truth),
+        selection=selection_table(done, factors),
         experiment=experiment,
+        intercepts=tuple(p.name for p in whole.parameters if p.role is Role.INTERCEPT),
         event_statement=" ".join(notice.fact for notice in whole.regression.notices),
         notices=tuple(notices),
         **whole.origin,
     )
 
 
-def _own_design(
-    formula: str,
-    data: pd.DataFrame,
-    model: Repeated | None,
-    family: str | None,
-    event: object,
-    auxiliary: Iterable[str],
-) -> tuple[_Design, Fit, pd.DataFrame, list[Notice]]:
-    whole, table = fit(formula, data, family=family, model=model, event=event), Table(data)
-    names = as_names([*whole.sample.regression.columns, *as_names(auxiliary)])
+def _own_design(formula: str, whole: Fit, table: Table, auxiliary: list[str]) -> _Design:
+    names = as_names([*whole.regression.columns, *auxiliary])
     if incomplete := [column.name for column in table.columns(names) if column.missing_rows.size]:
         raise DataError(
             f"A simulation starts from complete data, but {listed(incomplete)} has missing values. "
             "Drop those rows, or use one completed data set."
         )
     design = whole.regression.design.on(table)
-    if model:
+    if whole.model:
         design.require_visits("Simulating dropout")
-    id = design.id
-    kept = as_names([*names, *design.columns])
     # A resample of a few rows must not be typed, or audited, differently from the whole.
     types = {c.name: c.kind for c in table.columns(names) if c.kind == "continuous"}
-    known = replace(
-        table.declarations, types=table.declarations.types | types, audited=tuple(names)
-    )
-    frame = known.attached_to(table.frame[kept].reset_index(drop=True))
-    generate = partial(_resampled, frame, id, design.subject if id else None)
-    methods = (*_USUAL[:2], *("gee", "likelihood") * bool(model), _USUAL[2])
-    described = f"resamples of the data's {'subjects' if id else f'{len(data):,} rows'}"
+    known = table.declarations
+    known = replace(known, types=known.types | types, audited=tuple(names))
+    kept = table.frame[as_names([*names, *design.columns])]
+    frame = known.attached_to(kept.reset_index(drop=True))
+    generate = partial(_resampled, frame, design.id, design.subject if design.id else None)
+    units = "subjects" if design.id else f"{table.rows:,} rows"
+    methods = _USUAL_FOR_VISITS if whole.model else _USUAL
     truth = whole.coefficients.to_dict()
-    return (
-        _Design(described, formula, generate, truth, methods, "", model),
-        whole,
-        frame,
-        [*whole.notices],
-    )
+    description = f"resamples of the data's {units}"
+    return _Design(description, formula, generate, truth, methods, "", whole.model)
 
 
 def _resampled(
@@ -227,27 +212,28 @@ def _resampled(
 
 
 def _deletion(
-    asked: dict[str, Any],
-    columns: list[str],
-    known: list[str],
-    outcomes: list[str],
-    model: Repeated | None,
+    asked: dict[str, Any], columns: list[str], regression: Regression, auxiliary: list[str]
 ) -> dict[str, Any]:
-    found = {"columns": columns, "mechanism": "mar", "rate": 0.3, "strength": 1.0} | asked
-    id, time = (model.id, model.time) if model else (None, None)
-    others = [name for name in known if name not in [*columns, time]]
+    """The arguments of `ampute`."""
+    formula = regression.formula
+    design = regression.design
+    if not columns and not formula.pair:
+        columns = formula.outcomes
+    found = {"columns": columns, "id": design.id, "time": design.time} | _USUAL_DELETION | asked
+    others = [name for name in formula.columns + auxiliary if name not in [*columns, design.time]]
     if found["mechanism"] == "covariate":
-        found.setdefault("depends_on", [name for name in others if name not in outcomes])
-    elif found["mechanism"] == "mar" and not model:
+        found.setdefault("depends_on", [name for name in others if name not in formula.outcomes])
+    elif found["mechanism"] == "mar" and not design.id:
         found.setdefault("depends_on", others)
-    return found | {"id": id, "time": time}
+    return found
 
 
 def _described(deletion: dict[str, Any]) -> str:
-    mechanism, names = deletion["mechanism"].lower(), listed(deletion["columns"], quote="")
-    cause = {"mcar": "", "mar": "the previous visit", "mnar": "the missing value"}.get(mechanism)
+    mechanism = deletion["mechanism"].lower()
+    cause = {"mar": "the previous visit", "mnar": "the missing value"}.get(mechanism)
     cause = listed(as_names(deletion.get("depends_on")), quote="") or cause
     lost = "subjects dropping out of" if deletion["id"] else "values deleted from"
     label = "covariate-dependent" if mechanism == "covariate" else mechanism.upper()
-    odds = f", with log odds ratio {deletion['strength']:g} per SD of {cause}" * bool(cause)
+    odds = f", with log odds ratio {deletion['strength']:g} per SD of {cause}" if cause else ""
+    names = listed(deletion["columns"], quote="")
     return f"{deletion['rate']:.0%} of {lost} {names} ({label}){odds}"

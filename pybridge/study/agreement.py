@@ -33,7 +33,8 @@ def agreement(complete: Fit, imputed: Fit) -> Agreement | None:
     if not terms:
         return None
     ours, theirs = ([fit.terms.index(term) for term in terms] for fit in (complete, imputed))
-    first, second = complete.combined.estimate[ours], imputed.combined.estimate[theirs]
+    first = complete.combined.estimate[ours]
+    second = imputed.combined.estimate[theirs]
     influence = _influence(complete)[ours] - _influence(imputed)[theirs]
     variance = (influence**2).sum(axis=1) + imputed.combined.mc_error[theirs] ** 2
     rounding = 1e-6 * complete.combined.std_error[ours]

@@ -6,12 +6,7 @@ import math
 from dataclasses import replace
 
 from pybridge.data.table import Table
-from pybridge.errors import (
-    DataError,
-    ModelError,
-    Notice,
-    distinct,
-)
+from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.formula.expression import Expression
 from pybridge.numerics.families import POISSON, QUASIPOISSON
 from pybridge.parallel import ALONE, Progress, Workers, silent
@@ -24,19 +19,18 @@ from pybridge.study.roles import assign_roles, base_model
 from pybridge.study.settings import Settings
 from pybridge.weighting.weights import PositivityError
 
+_FEWEST_IMPUTATIONS = 20
+
 
 def conduct(
     table: Table, settings: Settings, workers: Workers = ALONE, progress: Progress = silent
 ) -> Study:
     progress("Checking the data", 0, 1)
-    roles = {role: list(getattr(settings, role)) for role in ("auxiliary", "keep", "exclude")}
-    table, response, names, helpers, notices = assign_roles(
-        table, settings.outcome, settings.candidates, roles
-    )
+    table, response, names, auxiliary, notices = assign_roles(table, settings)
     base = base_model(table, response, settings.family, settings.event)
     if settings.weighting and response.pair:
         raise DataError("Weighting is not available for a survival outcome; impute instead.")
-    variables = {name: Expression.parse(name, table) for name in [*names, *helpers]}
+    variables = {name: Expression.parse(name, table) for name in [*names, *auxiliary]}
     kept = tuple(name for name in settings.keep if name in names)
     question = Question(base, variables, tuple(names), kept, settings.thresholds, settings.stepwise)
     progress("Selecting on complete cases", 0, 1)
@@ -45,22 +39,15 @@ def conduct(
         if any(notice.code == "overdispersed" for notice in one.notices):
             question = replace(question, base=replace(base, family=QUASIPOISSON))
             one = select(table, question, workers=workers)
-        fact = (
-            f"'{response.outcome_label}' looks like a count, so the family is "
-            f"{question.base.family}."
-        )
-        notices.append(
-            Notice(
-                "count_outcome",
-                fact,
-                "If it is a score or a measurement, give the family gaussian.",
-            )
-        )
-    used = [*response.outcomes, *names, *helpers]
-    incomplete = 1 - table.complete_rows(used).mean()
-    m = settings.m or min(100, max(20, math.ceil(100 * incomplete - 1e-9)))
+        family = question.base.family
+        fact = f"'{response.outcome_label}' looks like a count, so the family is {family}."
+        remedy = "If it is a score or a measurement, give the family gaussian."
+        notices.append(Notice("count_outcome", fact, remedy))
+    used = [*response.outcomes, *names, *auxiliary]
+    incomplete = int((~table.complete_rows(used)).sum())
+    m = settings.m or max(_FEWEST_IMPUTATIONS, math.ceil(100 * incomplete / table.rows))
     procedure = Procedure(question, tuple(used), m, settings.iterations)
-    imputed, two, forced = None, None, None
+    imputed = two = forced = None
     if incomplete:
         imputed = procedure.impute(table, settings.seed, workers, progress)
         progress("Selecting again", 0, 1)
@@ -75,24 +62,20 @@ def conduct(
             fact = f"Stage two's model cannot be fitted to the complete cases. {error}"
             notices.append(Notice("no_complete_case_fit", fact))
     progress("Screening the missingness", 0, 1)
-    screens = run_screens(table, imputed, question, helpers, one, two)
-    parts = (imputed, screens.mcar_test)
+    screens = run_screens(table, imputed, question, auxiliary, one, two)
+    of_parts = (part.notices for part in (imputed, screens.mcar_test) if part)
+    of_stages = (_labelled(stage) for stage in (one, two) if stage)
     return Study(
         settings=settings,
         procedure=procedure,
         table=table,
-        auxiliary=tuple(helpers),
+        auxiliary=tuple(auxiliary),
         stage_one=one,
         stage_two=two,
         imputations=imputed,
         forced=forced,
         screens=screens,
-        notices=distinct(
-            base.notices,
-            notices,
-            *(part.notices for part in parts if part),
-            *map(_labelled, filter(None, [one, two])),
-        ),
+        notices=distinct(base.notices, notices, *of_parts, *of_stages),
         **table.origin,
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,9 +29,23 @@ from pybridge.text import bullets, listed, text_table, wrapped
 from pybridge.validation.bootstrap import Validation
 from pybridge.validation.external import ExternalValidation
 
+_MOST_NAMED = 20
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Study(Result):
+    """What `analyze` found. `final` is the headline stage, whose coefficients `tidy` gives.
+
+    stage_one, stage_two: the selection on the complete cases, and after imputing or weighting.
+    decision: which of them is the headline, with each step that led there.
+    sensitivity, validation, external: delta adjustment, the bootstrap, and performance elsewhere.
+
+    >>> data = pb.demo_cohort()[["delirium", "dementia_iqcode", "apache"]]
+    >>> study = pb.analyze(data, "delirium", auxiliary=["apache"], m=2, bootstrap=0, seed=1)
+    >>> study.decision.headline, study.final.selected
+    ('imputed', ('dementia_iqcode',))
+    """
+
     settings: Settings
     procedure: Procedure
     table: Table
@@ -102,52 +116,44 @@ class Study(Result):
     @property
     def final(self) -> Stage:
         """The headline result: whichever stage the screens chose."""
-        return (
-            self.stage_two
-            if self.stage_two and self.decision.headline != "complete_case"
-            else self.stage_one
-        )
+        if self.stage_two is None or self.decision.headline == "complete_case":
+            return self.stage_one
+        return self.stage_two
 
     def finding(self, *, labelled: bool = False) -> str:
-        def word(name: str) -> str:
-            return self.labels.get(name, name) if labelled else name
+        labels = self.labels if labelled else {}
 
-        found = [word(name) for name in self.final.selected if name not in self.question.keep]
-        keep, outcome = list(map(word, self.question.keep)), word(self.outcome)
-        count = len(self.question.candidates) - len(keep)
-        adjusted = f", with {listed(keep, quote='')} kept in the model" if keep else ""
-        if count == 0:
-            return (
-                f"Every candidate was kept in the model of {outcome}: "
-                f"{listed(keep, quote='', most=20)}."
-            )
-        if count == 1:
-            name = next(word(n) for n in self.question.candidates if n not in self.question.keep)
-            return (
-                f"The one candidate, {name}, was {'not ' * (not found)}selected as a predictor of "
-                f"{outcome}{adjusted}."
-            )
+        def words(names: Sequence[str], **options: Any) -> str:
+            return listed((labels.get(name, name) for name in names), quote="", **options)
+
+        keep = self.question.keep
+        free = [name for name in self.question.candidates if name not in keep]
+        found = [name for name in self.final.selected if name not in keep]
+        of = f"of {words([self.outcome])}"
+        if not free:
+            return f"Every candidate was kept in the model {of}: {words(keep, most=_MOST_NAMED)}."
+        if keep:
+            of += f", with {words(keep)} kept in the model"
+        if len(free) == 1:
+            verb = "was selected" if found else "was not selected"
+            return f"The one candidate, {words(free)}, {verb} as a predictor {of}."
         if not found:
-            return f"None of {count} candidates was selected as a predictor of {outcome}{adjusted}."
+            return f"None of {len(free)} candidates was selected as a predictor {of}."
         verb = "was selected as a predictor" if len(found) == 1 else "were selected as predictors"
-        return (
-            f"{len(found)} of {count} candidates {verb} of {outcome}{adjusted}: "
-            f"{listed(found, quote='', most=20)}."
-        )
+        names = words(found, most=_MOST_NAMED)
+        return f"{len(found)} of {len(free)} candidates {verb} {of}: {names}."
 
     def robustness(self, word: Callable[[str], str] = str) -> list[str]:
         """The sensitivity analysis in sentences, the overturned effects first."""
         sentences = self.sensitivity.sentences(word) if self.sensitivity else []
         if sentences and not self.final.fit.pooled:
-            sentences[0] = (
-                f"With the same variables fitted to the imputed data, t{sentences[0][1:]}"
-            )
+            first = sentences[0][0].lower() + sentences[0][1:]
+            sentences[0] = f"With the same variables fitted to the imputed data, {first}"
         return sentences
 
     def heading(self) -> str:
-        return "\n".join(
-            [*["Synthetic data."] * self.synthetic, self.finding(), self.decision.sentence]
-        )
+        heading = f"{self.finding()}\n{self.decision.sentence}"
+        return f"Synthetic data.\n{heading}" if self.synthetic else heading
 
     def tidy(self) -> pd.DataFrame:
         return self.final.tidy()
@@ -158,16 +164,16 @@ class Study(Result):
     def text(self) -> str:
         stages = filter(None, [self.full_data, self.stage_one, self.stage_two])
         fit = self.final.fit
-        facts = (
-            f", {fit.m} imputations, seed {self.seed}" * fit.pooled
-            + ", Firth's penalty" * fit.firth
-        )
+        facts = f"{fit.n:,} rows"
+        if fit.pooled:
+            facts += f", {fit.m} imputations, seed {self.seed}"
+        if fit.firth:
+            facts += ", Firth's penalty"
         blocks = [
             wrapped("\n".join([self.heading(), *self.overlooked()])),
             bullets(step.sentence for step in self.decision.steps),
             "\n".join(wrapped(stage.heading(), "  ") for stage in stages),
-            f"{fit.title}, {self.final.title.lower()} ({fit.n:,} "
-            f"rows{facts})\n{text_table(self.shown())}",
+            f"{fit.title}, {self.final.title.lower()} ({facts})\n{text_table(self.shown())}",
             "P-values and intervals after selection are optimistic.",
             bullets(self.robustness()),
             *(part.text() for part in (self.validation, self.external) if part),
@@ -189,24 +195,15 @@ class Study(Result):
         }
 
     def details(self) -> dict[str, Any]:
-        screens = self.screens
+        stages = ("stage_one", "stage_two", "final", "screened_out")
+        screens = ("mcar_test", "isni", "isni_auxiliary", "isni_missingness", "isni_indirect")
+        later = ("decision", "sensitivity", "checks", "validation", "external")
         return {
             "candidates": self.question.candidates,
             "auxiliary": self.auxiliary,
             "keep": self.question.keep,
             "thresholds": self.question.thresholds,
-            "stage_one": self.stage_one,
-            "stage_two": self.stage_two,
-            "final": self.final,
-            "screened_out": self.screened_out,
-            "mcar_test": screens.mcar_test,
-            "isni": screens.isni,
-            "isni_auxiliary": screens.isni_auxiliary,
-            "isni_missingness": screens.isni_missingness,
-            "isni_indirect": screens.isni_indirect,
-            "decision": self.decision,
-            "sensitivity": self.sensitivity,
-            "checks": self.checks,
-            "validation": self.validation,
-            "external": self.external,
+            **{key: getattr(self, key) for key in stages},
+            **{key: getattr(self.screens, key) for key in screens},
+            **{key: getattr(self, key) for key in later},
         }

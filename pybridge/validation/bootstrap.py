@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pybridge.data.table import Table
-from pybridge.errors import ModelError, Notice, PybridgeError
+from pybridge.errors import ModelError, Notice
 from pybridge.models.fit import Fit
 from pybridge.models.performance import carried_to, checkable, measure
 from pybridge.numerics.linalg import Array
@@ -19,13 +20,22 @@ from pybridge.parallel import Progress, Workers
 from pybridge.results import Result
 from pybridge.selection.search import Stage
 from pybridge.text import counted, text_table, wrapped
+from pybridge.validation.replicates import attempt, commonest, run_replicates, tally
 
 INNER_M = 5
-_MOST_FAILURES = 0.5
+_MOST_FAILURES = 0.5  # of the resamples
+_STREAM = 12  # keeps these random numbers apart from others with the same seed
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Validation(Result):
+    """A study's performance, less its optimism in resamples that repeat the whole selection.
+
+    >>> data = pb.demo_cohort(complete=True)[["delirium", "dementia_iqcode"]]
+    >>> list(pb.analyze(data, "delirium", bootstrap=2, seed=1, workers=1).validation.tidy())
+    ['measure', 'apparent', 'optimism', 'corrected']
+    """
+
     measures: pd.DataFrame
     selection: pd.DataFrame
     """The share of resamples that selected each candidate."""
@@ -51,13 +61,12 @@ class Validation(Result):
     @property
     def selection_by_fate(self) -> pd.DataFrame:
         table = self.selection.set_index("candidate")
-        share, final = table["share"], table["in_final_model"]
-        return pd.DataFrame(
-            {"In the final model": share.where(final), "Not in it": share.mask(final)}
-        )
+        inside = table["share"].where(table["in_final_model"])
+        outside = table["share"].mask(table["in_final_model"])
+        return pd.DataFrame({"In the final model": inside, "Not in it": outside})
 
     def heading(self) -> str:
-        inside = f", each imputed {self.m} times" * bool(self.m)
+        inside = f", each imputed {self.m} times" if self.m else ""
         return (
             f"Bootstrap validation: {counted(self.resamples, 'resample')} of the {self.unit}"
             f"{inside}; {self.failed:,} failed"
@@ -95,31 +104,24 @@ class Resampler:
     subject: Array | None
     seed: int
 
-    def __call__(self, number: int) -> _Replicate | str:
-        """The replicate, or why it failed."""
-        random = np.random.default_rng([self.seed, number, 12])
+    def __call__(self, number: int) -> _Replicate:
+        random = np.random.default_rng([self.seed, number, _STREAM])
         table = self.table.take(resampled_rows(self.table.rows, self.subject, random)[0])
         table = table.with_columns(c.rechecked() for c in table.columns(table.names))
-        outcome = checkable(self.final).regression.formula.outcomes[-1]
+        outcome = self.final.regression.formula.outcomes[-1]
         if self.table[outcome].modelled and not table[outcome].modelled:
-            return f"'{outcome}' had only one value."
-        try:
-            stage = self.develop(table, int(random.integers(2**31)))
-            fit, original = stage.fit, checkable(self.final)
-            # The original's imputations take turns, so that all of them count alike.
-            first = number * fit.m % max(1, original.source.m - fit.m + 1)
-            inside = measure(fit, checkable(fit))
-            turn = [range(first, min(first + fit.m, original.source.m))]
-            outside = measure(
-                fit, carried_to(fit, original.source, original.estimated_weights), turn
-            )
-        except (PybridgeError, np.linalg.LinAlgError) as error:
-            return str(error)
+            raise ModelError(f"'{outcome}' had only one value.")
+        stage = self.develop(table, int(random.integers(2**31)))
+        fit = stage.fit
+        inside = measure(fit, checkable(fit))
+        original = self.final.sample
+        # The original's imputations take turns, so that all of them count alike.
+        first = number * fit.m % max(1, self.final.m - fit.m + 1)
+        turn = range(first, min(first + fit.m, self.final.m))
+        outside = measure(fit, carried_to(fit, original.source, original.estimated_weights), [turn])
         optimism = {name: inside[name].mean() - outside[name].mean() for name in inside}
-        rows = fit.comparable(self.final.references)
-        return _Replicate(
-            stage.selected, dict(zip(rows["term"], rows["estimate"], strict=True)), optimism
-        )
+        coefficients = fit.comparable(self.final.references).set_index("term")["estimate"]
+        return _Replicate(stage.selected, coefficients.to_dict(), optimism)
 
 
 def resampled_rows(
@@ -144,48 +146,43 @@ def bootstrap(
     workers: Workers,
     progress: Progress,
 ) -> Validation:
-    outcomes: list[_Replicate | str] = []
-    progress("Bootstrap", 0, count)
-    for outcome in workers.map(resampler, range(count), processes=True):
-        outcomes.append(outcome)
-        progress("Bootstrap", len(outcomes), count)
-    failures = Counter(outcome for outcome in outcomes if isinstance(outcome, str))
-    done = [outcome for outcome in outcomes if not isinstance(outcome, str)]
-    fact = ""
+    runs = run_replicates("Bootstrap", partial(attempt, resampler), count, workers, progress)
+    done, failures = tally(runs)
+    notices = []
     if failures:
-        fact = (
-            f"{failures.total():,} of {count:,} resamples failed. Most often: "
-            f"{failures.most_common(1)[0][0]}"
-        )
-    if failures.total() > _MOST_FAILURES * count:
-        raise ModelError(fact)
-    apparent = pd.Series({k: v.mean() for k, v in measure(final.fit, checkable(final.fit)).items()})
-    optimism = pd.DataFrame(one.optimism for one in done)
-    measures = {"apparent": apparent, "optimism": optimism.mean(), "mc_error": optimism.sem()}
-    table = pd.DataFrame(measures).assign(corrected=apparent - optimism.mean())
+        fact = f"{failures.total():,} of {count:,} resamples failed. {commonest(failures)}"
+        if failures.total() > _MOST_FAILURES * count:
+            raise ModelError(fact)
+        notices.append(Notice("resamples_failed", fact))
     chosen = Counter(name for one in done for name in one.selected)
     selection = [
         (name, chosen[name] / len(done), name in final.selected)
         for name in sorted(final.candidates["candidate"], key=lambda name: -chosen[name])
     ]
-    estimate = final.fit.coefficients[list(final.fit.slopes)]
-    again = pd.DataFrame([one.coefficients for one in done]).reindex(columns=estimate.index)
-    bias = again.mean() - estimate
-    figures = {
-        "estimate": estimate,
-        "bias": bias,
-        "corrected": estimate - bias,
-        "mc_error": again.sem(),
-    }
     return Validation(
-        measures=table.rename_axis("measure").reset_index(),
+        measures=_measures(final.fit, pd.DataFrame(one.optimism for one in done)),
         selection=pd.DataFrame(selection, columns=["candidate", "share", "in_final_model"]),
-        coefficients=pd.DataFrame(figures).astype(float).rename_axis("term").reset_index(),
+        coefficients=_coefficients(final.fit, pd.DataFrame([one.coefficients for one in done])),
         resamples=count,
         failures=dict(failures.most_common()),
         same_model=float(np.mean([set(one.selected) == set(final.selected) for one in done])),
         m=m,
         unit=unit,
-        notices=(Notice("resamples_failed", fact),) * bool(fact),
+        notices=tuple(notices),
         **final.origin,
     )
+
+
+def _measures(fit: Fit, optimism: pd.DataFrame) -> pd.DataFrame:
+    apparent = pd.Series({name: each.mean() for name, each in measure(fit, checkable(fit)).items()})
+    figures = {"apparent": apparent, "optimism": optimism.mean(), "mc_error": optimism.sem()}
+    table = pd.DataFrame(figures).assign(corrected=apparent - optimism.mean())
+    return table.rename_axis("measure").reset_index()
+
+
+def _coefficients(fit: Fit, resampled: pd.DataFrame) -> pd.DataFrame:
+    estimate = fit.coefficients[list(fit.slopes)]
+    resampled = resampled.reindex(columns=estimate.index)
+    bias = resampled.mean() - estimate
+    table = pd.DataFrame({"estimate": estimate, "bias": bias, "corrected": estimate - bias})
+    return table.assign(mc_error=resampled.sem()).astype(float).rename_axis("term").reset_index()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,15 +39,22 @@ if TYPE_CHECKING:
     from pybridge.study.result import Study
 
 _ENOUGH = 100  # observed outcomes
-_RANGES = dict.fromkeys(("auc", "concordance", "brier"), (0.0, 1.0)) | {
-    "r_squared": (-np.inf, 1.0),
-    "rmse": (0.0, np.inf),
-}
-_RESAMPLES, _FEWEST, _RESAMPLED_ROWS = 200, 30, 10_000_000
+_FAR = 3  # SDs between two medians, at which the units are in doubt
+_LOWEST = {"auc": 0.0, "concordance": 0.0, "brier": 0.0, "rmse": 0.0}
+_HIGHEST = {"auc": 1.0, "concordance": 1.0, "brier": 1.0, "r_squared": 1.0}
+_RESAMPLES = 30, 200  # fewest and most
+_RESAMPLED_ROWS = 10_000_000  # in all of them
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ExternalValidation(Result):
+    """A model's performance in its own data (apparent) and in others (external).
+
+    >>> fit = pb.fit("delirium ~ male", pb.demo_cohort())
+    >>> list(pb.validate(fit, pb.demo_cohort(1, complete=True), seed=1).tidy())
+    ['measure', 'apparent', 'external', 'conf_low', 'conf_high']
+    """
+
     fit: Fit
     sample: Sample
     measures: pd.DataFrame
@@ -59,11 +67,13 @@ class ExternalValidation(Result):
         return self.noted_as("External data")
 
     def heading(self) -> str:
-        m = self.sample.source.m
-        return f"External validation of {self.fit.formula} on {len(self.sample.rows):,} rows" + (
-            f" ({self.observed:,} with an observed outcome), imputed {m} times on their own, "
-            f"seed {self.seed}"
-        ) * (m > 1)
+        heading = f"External validation of {self.fit.formula} on {len(self.sample.rows):,} rows"
+        if not self.sample.pooled:
+            return heading
+        return (
+            f"{heading} ({self.observed:,} with an observed outcome), imputed "
+            f"{self.sample.source.m} times on their own, seed {self.seed}"
+        )
 
     def tidy(self) -> pd.DataFrame:
         return self.measures.copy()
@@ -90,25 +100,27 @@ def validate(
 
     Missing values there are imputed from those data alone: from the model's columns and any
     `auxiliary` ones. Intervals combine a bootstrap of the rows with Rubin's rules.
+
+    >>> fit = pb.fit("delirium ~ male", pb.demo_cohort())
+    >>> pb.validate(fit, pb.demo_cohort(1), m=2, seed=1).observed
+    210
     """
     fit = model if isinstance(model, Fit) else getattr(getattr(model, "final", None), "fit", None)
     if fit is None:
         raise DataError(f"validate takes a fit or a study, not a {type(model).__name__}.")
     require_whole(m, "m", 2)
-    own, seed = checkable(fit), settle_seed(seed)
-    regression = own.regression
-    table, notices = recoded(data, own.table, regression.columns)
-    y, _, time = regression.response(table.observed)
+    seed = settle_seed(seed)
+    regression = checkable(fit).regression
+    table, notices = _recoded(data, fit.sample.table, regression.columns)
+    y = regression.response(table.observed)[0]
     answered = y[~np.isnan(y)]
-    if not (answered.any() if time is not None else np.ptp(answered)):
+    if not (answered.any() if regression.family is COX else np.ptp(answered)):
         raise DataError(
             "The external data have only one outcome, so there is nothing to validate on."
         )
     if len(answered) < max(_ENOUGH, table.rows / 2):
-        fact = (
-            f"With only {counted(len(answered), 'observed outcome')}, these figures are imprecise."
-        )
-        notices.append(Notice("few_outcomes", fact))
+        count = counted(len(answered), "observed outcome")
+        notices.append(Notice("few_outcomes", f"With only {count}, these figures are imprecise."))
     with open_workers(workers) as pool:
         source: Source = table
         if not table.complete_rows(regression.columns).all():
@@ -116,44 +128,55 @@ def validate(
             source = imputed = impute_table(table, options, m, None, seed, pool)
             notices += imputed.notices
         sample = carried_to(fit, source)
-        unknown = np.isnan(fit.estimates[0]) & ~own.problem(range(1)).x[0].any(axis=1)
-        if (met := unknown & sample.problem(range(1)).x[0].any(axis=1)).any():
-            raise DataError(
-                f"The model has no estimate for {listed(np.array(fit.terms)[met])}, which the "
-                "external data have. Leave those rows out."
-            )
-        each = measure(fit, sample)
-        values = np.array(list(each.values())).T
-        spread = values.var(axis=0, ddof=min(1, source.m - 1))
-        within = _sampling_variance(fit, sample, values, np.random.default_rng(seed))
-        apparent = [figures.mean() for figures in measure(fit, own).values()]
-        problems = (sample.problem(range(i, i + 1)) for i in range(source.m))
-        timed = regression.family is COX
-        groups = [calibration_groups(p, linear_predictor(fit, p)[0]) for p in problems if not timed]
-    pooled = pool_moments(values.mean(axis=0), within, spread, source.m, np.inf)
+        _require_estimates(fit, sample)
+        if len(sample.rows) < table.rows:
+            notices += sample.notices
+        origin: dict[str, Any] = table.origin | {"labels": fit.labels}
+        return ExternalValidation(
+            fit=fit,
+            sample=sample,
+            measures=_measures(fit, sample, np.random.default_rng(seed)),
+            calibration=pd.DataFrame() if regression.family is COX else _calibration(fit, sample),
+            observed=len(answered),
+            seed=seed,
+            notices=distinct(notices),
+            **origin,
+        )
+
+
+def _require_estimates(fit: Fit, sample: Sample) -> None:
+    """A level that the model never met has no coefficient."""
+    met, needed = (each.problem(range(1)).x[0].any(axis=1) for each in (fit.sample, sample))
+    if unknown := list(compress(fit.terms, needed & ~met & ~fit.estimable)):
+        raise DataError(
+            f"The model has no estimate for {listed(unknown)}, which the external data have. "
+            "Leave those rows out."
+        )
+
+
+def _measures(fit: Fit, sample: Sample, random: np.random.Generator) -> pd.DataFrame:
+    each = measure(fit, sample)
+    values = np.array(list(each.values())).T  # (m, measures)
+    between = values.var(axis=0, ddof=1 if sample.pooled else 0)
+    within = _sampling_variance(fit, sample, values, random)
+    pooled = pool_moments(values.mean(axis=0), within, between, len(values), np.inf)
     margin = critical_t(pooled.df) * pooled.std_error
-    figures = {"measure": list(each), "apparent": apparent, "external": pooled.estimate}
-    low, high = np.array([_RANGES.get(name, (-np.inf, np.inf)) for name in each]).T
-    ends = {
-        "conf_low": np.maximum(pooled.estimate - margin, low),
-        "conf_high": np.minimum(pooled.estimate + margin, high),
+    figures = {
+        "measure": list(each),
+        "apparent": [own.mean() for own in measure(fit, fit.sample).values()],
+        "external": pooled.estimate,
+        "conf_low": np.maximum(pooled.estimate - margin, [_LOWEST.get(n, -np.inf) for n in each]),
+        "conf_high": np.minimum(pooled.estimate + margin, [_HIGHEST.get(n, np.inf) for n in each]),
     }
-    return ExternalValidation(
-        fit=fit,
-        sample=sample,
-        measures=pd.DataFrame(figures | ends),
-        calibration=calibration_curve(groups) if groups else pd.DataFrame(),
-        observed=len(answered),
-        seed=seed,
-        notices=distinct(notices, sample.notices * (len(sample.rows) < table.rows)),
-        source=table.declarations.source,
-        labels=fit.labels,
-        original=table.original,
-        reading=table.origin["reading"],
-    )
+    return pd.DataFrame(figures)
 
 
-def recoded(data: pd.DataFrame, model: Table, names: list[str]) -> tuple[Table, list[Notice]]:
+def _calibration(fit: Fit, sample: Sample) -> pd.DataFrame:
+    problems = (sample.problem(range(i, i + 1)) for i in range(sample.source.m))
+    return calibration_curve([calibration_groups(p, linear_predictor(fit, p)[0]) for p in problems])
+
+
+def _recoded(data: pd.DataFrame, model: Table, names: list[str]) -> tuple[Table, list[Notice]]:
     """The new data under the old types, if they seem to be coded alike."""
     if absent := [name for name in names if name not in Table(data).names]:
         raise DataError(f"The external data lack {listed(absent)}.")
@@ -164,7 +187,7 @@ def recoded(data: pd.DataFrame, model: Table, names: list[str]) -> tuple[Table, 
     return table, [*table.notices(names), *notices]
 
 
-def _compare(new: Column, old: Column) -> list[Notice]:
+def _compare(new: Column, old: Column) -> Iterator[Notice]:
     if new.missing.all():
         raise DataError(f"'{new.name}' is empty in the external data.")
     if old.kind == "binary" and not np.isin(new.support, old.support).all():
@@ -173,23 +196,23 @@ def _compare(new: Column, old: Column) -> list[Notice]:
             "other values in the external data. Code them alike."
         )
     if old.kind != "continuous":
-        return []
-    centres = [np.nanmedian(column.values) for column in (new, old)]
-    spreads = np.array([np.nanstd(column.values) for column in (new, old)])
-    fact = (
-        f"The median of '{new.name}' is {centres[0]:.3g} in the external data, and "
-        f"{centres[1]:.3g} in the model's."
-    )
-    far = abs(centres[0] - centres[1]) > 3 * spreads.min() > 0
-    return [Notice("unit_differs", fact, "Check the units.", (new.name,))] * bool(far)
+        return
+    theirs, ours = (np.nanmedian(column.values) for column in (new, old))
+    if abs(theirs - ours) > _FAR * min(np.nanstd(new.values), np.nanstd(old.values)) > 0:
+        fact = (
+            f"The median of '{new.name}' is {theirs:.3g} in the external data, and {ours:.3g} in "
+            "the model's."
+        )
+        yield Notice("unit_differs", fact, "Check the units.", (new.name,))
 
 
 def _sampling_variance(
     fit: Fit, sample: Sample, values: Array, random: np.random.Generator
 ) -> Array:
     """Each resample is of one imputation's rows, taken in turn."""
-    count = int(np.clip(_RESAMPLED_ROWS // len(sample.rows), _FEWEST, _RESAMPLES))
-    gaps, m = [], sample.source.m
+    count = int(np.clip(_RESAMPLED_ROWS // len(sample.rows), *_RESAMPLES))
+    m = sample.source.m
+    gaps = []
     for draw in range(m):
         problem = sample.problem(range(draw, draw + 1))
         problem = replace(problem, x=linear_predictor(fit, problem)[:, None])

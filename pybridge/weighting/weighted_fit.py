@@ -12,7 +12,6 @@ import pandas as pd
 from pybridge.design.panel import PREVIOUS
 from pybridge.errors import DataError, Notice, distinct
 from pybridge.formula.expression import columns_in
-from pybridge.formula.formula import Formula
 from pybridge.models.estimators.glm import Glm
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_with
@@ -32,6 +31,13 @@ _LEVERAGE_CAP = 0.75
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class WeightedFit(Fit):
+    """A `Fit` with its `weights`. `balance` shows how far they make the observed rows like all.
+
+    >>> fit = pb.ipw("delirium ~ male", pb.demo_cohort(), missing_model="~ male + depression")
+    >>> fit.balance["term"].tolist()
+    ['male', 'depression']
+    """
+
     weights: Weights
 
     @property
@@ -42,20 +48,15 @@ class WeightedFit(Fit):
         return super().details() | {"balance": self.balance}
 
     def heading(self) -> str:
-        figures = self.figures
-        return (
-            f"{super().heading()}\nBeing observed {figures['missing_model']}; weights "
-            f"{figures['weight_min']:.2f} to "
-            f"{figures['weight_max']:.2f}, effective N {figures['effective_n']:,.0f}"
-        )
+        spread = "weights {weight_min:.2f} to {weight_max:.2f}, effective N {effective_n:,.0f}"
+        weights = spread.format_map(self.figures)
+        return f"{super().heading()}\nBeing observed {self.weights.model}; {weights}"
 
     def text(self) -> str:
-        balance = text_table(self.balance)
-        return (
-            super().text()
-            + f"\n\nStandardized difference of the observed rows from all\n{balance}"
-            * bool(balance)
-        )
+        if not (balance := text_table(self.balance)):
+            return super().text()
+        title = "Standardized difference of the observed rows from all"
+        return f"{super().text()}\n\n{title}\n{balance}"
 
 
 @recorded
@@ -78,8 +79,14 @@ def ipw(
     model: pb.GEE(id, time) weights each visit by the cumulative chance of not having dropped out.
         The missingness model then has an intercept for each visit, may use `yp` for the previous
         outcome (as it does by default), and takes other changing columns at the previous visit.
+    stabilise: multiply the weights by the share of rows observed (in long data, the share still
+        there at each visit), so that they average about 1. With independent rows that changes no
+        estimate; in long data it keeps the late visits from outweighing the early ones.
     trim: cap the weights at this quantile, such as 0.99. That trades bias for precision.
     ignore_positivity: give the estimate even if some kind of subject is never observed.
+
+    >>> pb.ipw("score ~ arm * visit", pb.demo_trial(), model=pb.GEE("id", "visit")).title
+    'Weighted GEE (gaussian)'
     """
     regression = Regression.of(formula, data, model=model, family=family, event=event)
     regression.design.require_independent()
@@ -94,21 +101,14 @@ def weighted(
     trim: float | None = None,
     ignore_positivity: bool = False,
 ) -> WeightedFit:
-    table, model = regression.table, regression.model
+    table = regression.table
+    model = regression.model
     if model is not None and not (isinstance(model, GEE) and model.time):
         raise DataError("Weighting for dropout takes model=pb.GEE(id, time).")
-    attendance = Attendance.of(
-        table, regression, regression.columns, columns_in(missing_model, table)
-    )
-    if missing_model:
-        missing = attendance.parse(missing_model)
-    else:
-        outcome = (
-            [attendance.term(PREVIOUS)]
-            if model
-            else [(part,) for part in regression.formula.response]
-        )
-        missing = Formula((), attendance.known([*regression.formula.terms, *outcome]))
+    attendance = Attendance.of(regression, regression.columns, columns_in(missing_model, table))
+    formula = regression.formula
+    outcome = [attendance.term(PREVIOUS)] if model else [(part,) for part in formula.response]
+    missing = attendance.parse(missing_model, [*formula.terms, *outcome])
     weights = Weights(attendance, missing, stabilise, trim)
     notices = list(table.notices(regression.columns))
     unknown = attendance.incomplete(regression.columns)
@@ -117,23 +117,19 @@ def weighted(
             f"The weights cannot depend on {listed(unknown)}, which are incomplete; if one's "
             "being missing depends on another, they are biased."
         )
-        notices.append(
-            Notice("weights_lack_column", fact, "Imputation allows for that.", tuple(unknown))
-        )
-    if failure := weights.positivity_failure():
+        remedy = "Imputation allows for that."
+        notices.append(Notice("weights_lack_column", fact, remedy, tuple(unknown)))
+    if failure := weights.positivity_failure(formula.outcome_label):
         if not ignore_positivity:
             raise PositivityError(failure)
-        notices.append(
-            Notice("positivity", failure, "This estimate is biased: do not report it as a result.")
-        )
+        remedy = "This estimate is biased: do not report it as a result."
+        notices.append(Notice("positivity", failure, remedy))
     if model and model.correlation != "independence":
-        notices.append(
-            Notice(
-                "independence_correlation",
-                "Weighted GEE uses the independence working correlation, under which weights by "
-                "visit are valid.",
-            )
+        fact = (
+            "Weighted GEE uses the independence working correlation, under which weights by "
+            "visit are valid."
         )
+        notices.append(Notice("independence_correlation", fact))
     fit = fit_weighted(weights, regression)
     title = f"{fit.title} (positivity fails)" if failure else fit.title
     return replace(fit, title=title, notices=distinct(notices, fit.notices))
@@ -166,9 +162,8 @@ def fit_weighted(weights: Weights, regression: Regression) -> WeightedFit:
             f"{regression.formula.outcome_label} ({regression.family})."
         )
     if isinstance(regression.model, GEE):
-        regression = replace(
-            regression, model=replace(regression.model, correlation="independence")
-        )
+        independent = replace(regression.model, correlation="independence")
+        regression = replace(regression, model=independent)
     sample = Sample.of(weights.attendance.table, regression, within=weights.values > 0)
     sample = replace(sample, estimated_weights=weights.values)
     return WeightedFit.from_fit(fit_with(_InverseProbability(sample, weights)), weights=weights)

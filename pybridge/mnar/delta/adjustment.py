@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from pybridge.errors import DataError, distinct, require_known
 from pybridge.imputation.imputations import Imputations
 from pybridge.mnar.delta.curves import Axis, Curve, trace
 from pybridge.mnar.delta.shifts import LogOddsShift, Shift, shift_of
-from pybridge.mnar.grids import as_grid
+from pybridge.mnar.grids import as_grid, usual_grid
+from pybridge.mnar.tipping import MOST_SHOWN, Tipping
 from pybridge.models.fit import Fit
 from pybridge.numerics.linalg import Array
 from pybridge.parallel import ALONE, Progress, Workers, silent
@@ -25,17 +25,24 @@ from pybridge.screens.dropout import Dropout
 from pybridge.text import bullets, counted, text_table
 
 Visits = Iterable[object] | Mapping[Any, float] | None
+_SHOWN_ON_A_CURVE = 5  # points
+_SHOWN_ON_A_MAP = 3  # on each axis
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Sensitivity(Result):
+    """A pooled fit at each delta. `tipping_points` says where each conclusion changes.
+
+    >>> found = pb.sensitivity("delirium ~ male", pb.demo_cohort(), m=2, seed=1)
+    >>> found.tipping_points[["column", "term"]].to_numpy().tolist()
+    [['delirium', 'male']]
+    """
+
     fit: Fit
     """Under MAR."""
-    imputations: Imputations
     curves: tuple[Curve, ...]
     terms: tuple[str, ...]
     """The effects whose tipping points are sought."""
-    arm: str | None = None
     visits: Mapping[str, float] | None = None
     """The multiple of delta at each visit that is shifted; None for all alike."""
     cumulative: bool = False
@@ -44,6 +51,14 @@ class Sensitivity(Result):
     dropout: Dropout | None = None
     drawn_seed: int | None = None
     """None if the imputations were given."""
+
+    @property
+    def imputations(self) -> Imputations:
+        return self.fit.sample.imputations
+
+    @property
+    def arm(self) -> str | None:
+        return self.fit.sample.design.arm
 
     @property
     def seed(self) -> int | None:
@@ -68,7 +83,8 @@ class Sensitivity(Result):
     def sentences(self, word: Callable[[str], str] = str) -> list[str]:
         """What is overturned comes first."""
         parts = [curve.sentences(axis, curve.terms, word) for curve, axis in self.lines]
-        return [sentence for kind in (0, 1) for part in parts for sentence in part[kind]]
+        overturned = [sentence for tipped, _ in parts for sentence in tipped]
+        return overturned + [sentence for _, steady in parts for sentence in steady]
 
     @property
     def tipping_points(self) -> pd.DataFrame:
@@ -79,21 +95,11 @@ class Sensitivity(Result):
         rows = [
             {"column": curve.column, "arm": curve.axes[axis].arm or None}
             | asdict(curve.tipping(axis, term))
-            | {"sentence": "".join(chain(*curve.sentences(axis, [term])))}
+            | {"sentence": curve.sentence(axis, term)}
             for curve, axis in self.lines
             for term in curve.terms
         ]
-        names = [
-            "column",
-            "arm",
-            "term",
-            "significant",
-            "significance",
-            "opposite",
-            "sign",
-            "mc_error",
-            "sentence",
-        ]
+        names = ["column", "arm", *(field.name for field in fields(Tipping)), "sentence"]
         return pd.DataFrame(rows, columns=names)
 
     def effects(self) -> pd.DataFrame:
@@ -127,12 +133,14 @@ class Sensitivity(Result):
         """A short grid whole; of a longer one or a map, the ends and some points between."""
         table = curve.tidy()
         table = pd.concat([table[table["term"] == term] for term in curve.terms] or [table])
-        for name in curve.deltas if len(curve.deltas) > 1 or len(table) > 21 else ():
-            grid = np.unique(table[name])
-            few = grid[np.linspace(0, len(grid) - 1, 7 - 2 * len(curve.deltas)).round().astype(int)]
-            table = table[table[name].isin([0, *few])]
+        count = _SHOWN_ON_A_MAP if len(curve.axes) > 1 else _SHOWN_ON_A_CURVE
+        if len(curve.axes) > 1 or len(table) > MOST_SHOWN:
+            for name in curve.deltas:
+                grid = np.unique(table[name])
+                few = grid[np.linspace(0, len(grid) - 1, count).round().astype(int)]
+                table = table[table[name].isin([0, *few])]
         ratios = {
-            name.replace("delta", "odds_times", 1): np.exp(table[name].clip(upper=700)).round(10)
+            name.replace("delta", "odds_times", 1): curve.scale.odds_ratio(table[name]).round(10)
             for name in curve.deltas
             if curve.scale.ratio
         }
@@ -145,14 +153,8 @@ class Sensitivity(Result):
         return "\n\n".join(filter(None, [self.heading(), bullets(self.sentences()), others, grid]))
 
     def summary(self) -> dict[str, Any]:
-        fit = self.fit
-        return {
-            "formula": fit.formula,
-            "model": fit.title,
-            "n": fit.n,
-            "m": fit.m,
-            "seed": self.seed,
-        }
+        model = {"formula": self.fit.formula, "model": self.fit.title}
+        return model | {"n": self.fit.n, "m": self.fit.m, "seed": self.seed}
 
     def details(self) -> dict[str, Any]:
         return {
@@ -174,25 +176,23 @@ def adjust(
     progress: Progress = silent,
 ) -> Sensitivity:
     """`delta` gives each column its grid, a grid for each arm, or None for the usual grid."""
-    sample = fit.sample
-    imputed, design = sample.imputations, sample.design
+    design = fit.sample.design
     fit = fit.with_arms()
     effects = _effects(fit, list(terms))
+    multiples = _multiples(visits)
     curves = []
     for name, wanted in delta.items():
-        shift = shift_of(sample, imputed, name)
-        share = _by_visit(design, shift.column.missing_rows, visits, cumulative)
-        axes = _axes(design, shift, wanted, share)
+        shift = shift_of(fit.regression, fit.sample.imputations, name)
+        share = _by_visit(design, shift.column.missing_rows, multiples, cumulative)
+        axes = tuple(_axes(design, shift, wanted, share))
         if not any(axis.share.any() for axis in axes):
             raise DataError(f"'{name}' has no missing value in those arms and visits.")
         curves.append(trace(fit, shift, axes, effects, workers, progress))
     return Sensitivity(
         fit=fit,
-        imputations=imputed,
         curves=tuple(curves),
         terms=effects,
-        arm=design.arm,
-        visits=None if visits is None else _multiples(visits),
+        visits=multiples,
         cumulative=cumulative,
         notices=distinct(fit.notices, *(curve.notices for curve in curves)),
         **fit.origin,
@@ -201,55 +201,60 @@ def adjust(
 
 def _axes(
     design: StudyDesign, shift: Shift | LogOddsShift, wanted: Any, share: Array
-) -> list[Axis]:
-    name, arm = shift.column.name, design.arm
-    if arm is None:
+) -> Iterator[Axis]:
+    column = shift.column
+    usual = usual_grid(column, whole=shift.whole)
+    if design.arm is None:
         if isinstance(wanted, Mapping):
-            raise DataError(f"To shift '{name}' by arm, name the column of arms with arm.")
-        return [
-            Axis("", shift.default_grid() if wanted is None else as_grid(wanted, "delta"), share)
-        ]
-    column = design.arms
+            raise DataError(f"To shift '{column.name}' by arm, name the column of arms with arm.")
+        yield Axis("", usual if wanted is None else as_grid(wanted, "delta"), share)
+        return
+    arms = design.arms
     if not isinstance(wanted, Mapping):
-        if len(column.support) > 2:
-            raise DataError(f"'{arm}' has more than two arms; give delta for one or two of them.")
-        wanted = dict.fromkeys(map(column.word, column.support), wanted)
+        if len(arms.support) > 2:
+            raise DataError(
+                f"'{arms.name}' has more than two arms; give delta for one or two of them."
+            )
+        wanted = dict.fromkeys(map(arms.word, arms.support), wanted)
     if not 1 <= len(wanted) <= 2:
         raise DataError("Give delta for one arm, or for two.")
-    usual = shift.default_grid()[:: len(wanted)]
-    return [
-        Axis(
-            spell(word),
-            usual if grid is None else as_grid(grid, "delta"),
-            share * (column.values[shift.column.missing_rows] == column.value_of(word)),
-        )
-        for word, grid in wanted.items()
-    ]
+    if len(wanted) == 2:  # A map takes every other point.
+        usual = usual[::2]
+    for word, grid in wanted.items():
+        asked = usual if grid is None else as_grid(grid, "delta")
+        in_arm = arms.values[column.missing_rows] == arms.value_of(word)
+        yield Axis(spell(word), asked, share * in_arm)
 
 
-def _by_visit(design: StudyDesign, missing_rows: Array, visits: Visits, cumulative: bool) -> Array:
+def _by_visit(
+    design: StudyDesign, missing_rows: Array, visits: Mapping[str, float] | None, cumulative: bool
+) -> Array:
+    """The multiple of delta that each missing value gets."""
     if visits is None and not cumulative:
         return np.ones(len(missing_rows))
     if design.time is None:
         raise DataError("To shift by visit, give a repeated-measures model with its time.")
-    subject, visit, names = design.subject, design.visit, design.visits
-    multiples = np.ones(len(names)) * (visits is None)
-    for word, multiple in _multiples(visits).items():
+    names = design.visits
+    multiples = np.ones(len(names)) if visits is None else np.zeros(len(names))
+    for word, multiple in (visits or {}).items():
         require_known(word, names, "visit")
         multiples[names.index(word)] = as_grid(multiple, "A visit's multiple")[0]
-    missed = np.ones((subject.max() + 1, len(names)))  # A visit with no row was missed too.
-    missed[subject, visit] = np.isin(np.arange(len(subject)), missing_rows)
+    missed = np.ones((design.subject.max() + 1, len(names)))  # A visit with no row was missed too.
+    missed[design.subject, design.visit] = np.isin(np.arange(design.table.rows), missing_rows)
     grid = missed * multiples
-    for j in range(1, len(names)) if cumulative else ():
-        grid[:, j] += grid[:, j - 1] * missed[:, j]
-    return grid[subject[missing_rows], visit[missing_rows]]
+    if cumulative:
+        for j in range(1, len(names)):
+            grid[:, j] += grid[:, j - 1] * missed[:, j]
+    return grid[design.subject[missing_rows], design.visit[missing_rows]]
 
 
-def _multiples(visits: Visits) -> dict[str, float]:
+def _multiples(visits: Visits) -> dict[str, float] | None:
+    if visits is None:
+        return None
     if isinstance(visits, Mapping):
         return {spell(visit): multiple for visit, multiple in visits.items()}
     several = isinstance(visits, Iterable) and not isinstance(visits, str)
-    return dict.fromkeys(map(spell, [] if visits is None else visits if several else [visits]), 1.0)
+    return dict.fromkeys(map(spell, visits if several else [visits]), 1.0)
 
 
 def _effects(fit: Fit, named: list[str]) -> tuple[str, ...]:
@@ -260,6 +265,5 @@ def _effects(fit: Fit, named: list[str]) -> tuple[str, ...]:
     if not named and arm not in fit.groups:
         return fit.slopes or fit.terms
     reported = fit.reported
-    return tuple(
-        reported.terms[j] for term in named or [str(arm)] for j in reported.positions([term])
-    )
+    asked = named or [str(arm)]
+    return tuple(reported.terms[j] for term in asked for j in reported.positions([term]))

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations_with_replacement, product
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import qr
 
 from pybridge.errors import Notice, distinct
-from pybridge.mnar.delta.shifts import LogOddsShift, Shift
+from pybridge.mnar.curve import TippingCurve
+from pybridge.mnar.delta.shifts import LogOddsShift, Shift, is_outcome
 from pybridge.mnar.grids import refined, require_points
-from pybridge.mnar.tipping import Scale, Tipping
-from pybridge.models.estimates import Estimates, stacked_tables
+from pybridge.models.estimates import Estimates
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.numerics.families import GAUSSIAN
@@ -24,7 +23,7 @@ from pybridge.numerics.linalg import Array
 from pybridge.parallel import Progress, Workers
 
 _EXACT = 1e-6  # standard errors
-_WORTH_PROCESSES = 1500  # fits
+_WORTH_PROCESSES = 1500  # fits of a repeated-measures model, which are mostly Python
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,96 +36,63 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """With two axes it is a map."""
+class Curve(TippingCurve):
+    """Its `fits` have the coefficients and any differences between arms."""
 
-    column: str
-    scale: Scale
     axes: tuple[Axis, ...]
     terms: tuple[str, ...]
     """The effects whose tipping points are sought."""
-    points: Array
-    """(points, axes): those asked for, and any more that the tipping points need."""
-    fits: tuple[Estimates, ...]
-    """At each point, the coefficients and any differences between arms."""
     shift: Shift | LogOddsShift
     notices: tuple[Notice, ...]
 
     @property
     def deltas(self) -> list[str]:
-        return ["delta"] if len(self.axes) == 1 else [f"delta_{axis.arm}" for axis in self.axes]
+        return list(self.asked)
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        rows = stacked_tables(self.fits)
-        points = np.repeat(self.points, len(rows) // len(self.points), axis=0)
-        return pd.DataFrame(points, columns=self.deltas).join(rows)
-
-    def tidy(self) -> pd.DataFrame:
-        asked = {name: axis.asked for name, axis in zip(self.deltas, self.axes, strict=True)}
-        return self.table[self.table.isin(asked)[self.deltas].all(axis=1)].reset_index(drop=True)
-
-    def along(self, axis: int, term: str) -> tuple[Array, pd.DataFrame]:
-        """One term's rows along one axis, with any other arm left under MAR."""
-        others = self.table[self.deltas].drop(columns=self.deltas[axis])
-        rows = self.table[(self.table["term"] == term) & (others == 0).all(axis=1)]
-        return rows[self.deltas[axis]].to_numpy(), rows
-
-    def tipping(self, axis: int, term: str) -> Tipping:
-        return Tipping.of(term, *self.along(axis, term))
-
-    def sentences(
-        self, axis: int, terms: Sequence[str], word: Callable[[str], str] = str
-    ) -> tuple[list[str], list[str]]:
-        found, arm = [self.tipping(axis, term) for term in terms], self.axes[axis].arm
-        grid, where = np.unique(self.points[:, axis]), f", in arm {arm}," * bool(arm)
-        return self.scale.sentences(found, grid, self.column, word, where)
+    def _if(self, axis: int) -> str:
+        arm = self.axes[axis].arm
+        return f"if, in arm {arm}," if arm else "if"
 
 
 def trace(
     under_mar: Fit,
     shift: Shift | LogOddsShift,
-    axes: Sequence[Axis],
+    axes: tuple[Axis, ...],
     terms: tuple[str, ...],
     workers: Workers,
     progress: Progress,
 ) -> Curve:
-    sample, name = under_mar.sample, shift.column.name
+    name = shift.column.name
+    regression = under_mar.regression
     grids = [refined(axis.asked, whole=shift.whole) for axis in axes]
     require_points(math.prod(map(len, grids)))
-    points, shares = np.array(list(product(*grids))), np.array([axis.share for axis in axes])
+    points = np.array(list(product(*grids)))
+    at = partial(_fit_at, under_mar, shift, np.array([axis.share for axis in axes]))
+    progress(f"Shifting {name}", 0, len(points))
+    linear = regression.family is GAUSSIAN and isinstance(shift, Shift)
+    fits = _if_quadratic(points, at) if linear and is_outcome(regression, name) else []
+    if not fits:
+        slow = under_mar.model is not None and len(points) * under_mar.m > _WORTH_PROCESSES
+        pool = Workers(workers.count) if slow else workers.local(len(under_mar.sample.rows))
+        for fit in pool.map(at, list(points), processes=slow):
+            fits.append(fit)
+            progress(f"Shifting {name}", len(fits), len(points))
+    asked = {"delta" if len(axes) == 1 else f"delta_{axis.arm}": axis.asked for axis in axes}
+    notices = distinct(_notices(under_mar, fits, shift))
+    return Curve(name, shift.scale, asked, points, tuple(fits), axes, terms, shift, notices)
 
-    at = partial(_fit_at, under_mar, shift, shares)
-    task, fits = f"Shifting {name}", list[Estimates]()
-    progress(task, 0, len(points))
-    outcome = sample.regression.formula.response[0]
-    if sample.regression.family is GAUSSIAN and outcome.label == name and isinstance(shift, Shift):
-        fits = _if_quadratic(points, at)
-    # Repeated-measures fits are mostly Python, so many of them are worth starting processes for.
-    slow = under_mar.model is not None and len(points) * under_mar.m > _WORTH_PROCESSES
-    pool = Workers(workers.count) if slow else workers.local(len(sample.rows))
-    for fit in () if fits else pool.map(at, list(points), processes=slow):
-        fits.append(fit)
-        progress(task, len(fits), len(points))
-    own = (
-        replace(notice, fact=f"At some deltas: {notice.fact}")
-        for fit in fits
-        if fit.firth != under_mar.firth
-        for notice in fit.notices
-        if notice not in under_mar.notices
-    )
-    fact = f"No value of '{name}' is shifted down past {shift.limits[0]:g}, as the model needs."
-    held = [Notice("shift_limited", fact, "", (name,))] * bool(np.isfinite(shift.limits[0]))
-    return Curve(
-        name,
-        shift.scale,
-        tuple(axes),
-        terms,
-        points,
-        tuple(fits),
-        shift,
-        distinct(own, held),
-    )
+
+def _notices(
+    under_mar: Fit, fits: list[Estimates], shift: Shift | LogOddsShift
+) -> Iterator[Notice]:
+    others = distinct(*(fit.notices for fit in fits if fit.firth != under_mar.firth))
+    for notice in others:
+        if notice not in under_mar.notices:
+            yield replace(notice, fact=f"At some deltas: {notice.fact}")
+    if np.isfinite(lowest := shift.limits[0]):
+        name = shift.column.name
+        fact = f"No value of '{name}' is shifted down past {lowest:g}, as the model needs."
+        yield Notice("shift_limited", fact, "", (name,))
 
 
 def _fit_at(under_mar: Fit, shift: Shift | LogOddsShift, shares: Array, point: Array) -> Estimates:
@@ -143,7 +109,8 @@ def _if_quadratic(points: Array, at: Callable[[Array], Estimates]) -> list[Estim
 
     So a few fits give all the others. One more confirms it; if it does not, the list is empty.
     """
-    z = np.vstack([np.ones(len(points)), (points / np.abs(points).max(axis=0).clip(1e-300)).T])
+    scaled = points / np.abs(points).max(axis=0).clip(1e-300)
+    z = np.vstack([np.ones(len(points)), scaled.T])
     basis = np.array([a * b for a, b in combinations_with_replacement(z, 2)])
     if len(points) < len(basis) + 2 or np.linalg.matrix_rank(basis) < len(basis):
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,6 @@ from pybridge.imputation.impute import impute_afresh
 from pybridge.mnar.delta.adjustment import Sensitivity, Visits, adjust
 from pybridge.mnar.delta.shifts import usual_columns
 from pybridge.mnar.reference import METHODS, ReferenceImputer
-from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_regression
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
@@ -26,7 +25,7 @@ from pybridge.parallel import Progress, open_workers, silent
 from pybridge.results import recorded
 from pybridge.screens.dropout import dropout_in
 
-_M = 100
+_USUAL_M = 100
 
 
 @recorded
@@ -69,28 +68,23 @@ def sensitivity(
     terms: the effects whose tipping points are sought. By default the arm's, or all.
     columns, exclude, method, m (100), iterations, seed: as in `impute`. For long data `columns`
         adds to the formula's own, as a trial's plan would. Or pass imputations as the data.
+
+    >>> found = pb.sensitivity("delirium ~ male", pb.demo_cohort(), delta=[-1, 1], m=2, seed=1)
+    >>> found.tidy()["delta"].unique().tolist()
+    [-1.0, 1.0]
     """
-    specify = partial(
-        Regression.of,
-        formula,
-        model=model,
-        arm=arm,
-        reference=reference,
-        family=family,
-        weights=weights,
-        offset=offset,
-        event=event,
-    )
+    specify = partial(Regression.of, formula, model=model, arm=arm, reference=reference)
+    specify = partial(specify, family=family, weights=weights, offset=offset, event=event)
     regression = specify(data)
-    table, design = regression.table, regression.design
+    table = regression.table
+    design = regression.design
     if model is None:  # Long data lack more than their cells show, so they must wait.
         _wanted(delta, table, regression)
     if reference is not None and (arm is None or isinstance(data, Imputations)):
         raise DataError("A reference arm needs the column of arms, and the incomplete data.")
     if isinstance(data, Imputations):
-        if any(
-            given not in (None, ()) for given in (columns, exclude, method, m, iterations, seed)
-        ):
+        imputing = (columns, exclude, method, m, iterations, seed)
+        if any(option not in (None, ()) for option in imputing):
             raise DataError("These are imputations already; give options of imputing to impute.")
         imputed = data
     else:
@@ -99,7 +93,7 @@ def sensitivity(
         if model or columns is not None:
             columns = [*as_names(columns), *regression.columns, *as_names(arm)]
         options = regression.imputation_options(columns, exclude=exclude, method=method)
-        m = _M if m is None else m
+        m = _USUAL_M if m is None else m
         imputed = impute_afresh(design, options, m, iterations, seed, workers, progress)
     with open_workers(workers) as pool:
         regression = specify(imputed)
@@ -112,22 +106,20 @@ def sensitivity(
             workers=pool,
             progress=progress,
         )
-        notices: list[Notice] = []
-        alternatives = tuple(_alternatives(result, notices, progress))
+        result = _with_alternatives(result, progress)
     return replace(
         result,
-        alternatives=alternatives,
         dropout=dropout_in(regression),
         original=table.original,
         drawn_seed=None if imputed is data else imputed.seed,
-        notices=distinct(imputed.notices, result.notices, notices),
+        notices=distinct(imputed.notices, result.notices),
     )
 
 
 def _wanted(delta: Any, table: Table, regression: Regression) -> dict[str, Any]:
     if isinstance(delta, Mapping):
         wanted = dict(delta)
-    elif delta is not None and np.asarray(delta).dtype.kind in "UO":
+    elif delta is not None and np.asarray(delta).dtype.kind in "UO":  # Names, not numbers.
         wanted = dict.fromkeys(as_names(delta))
     else:
         wanted = dict.fromkeys(usual_columns(table, regression), delta)
@@ -137,17 +129,17 @@ def _wanted(delta: Any, table: Table, regression: Regression) -> dict[str, Any]:
     return wanted
 
 
-def _alternatives(
-    result: Sensitivity, notices: list[Notice], progress: Progress
-) -> Iterator[tuple[str, Fit]]:
+def _with_alternatives(result: Sensitivity, progress: Progress) -> Sensitivity:
     regression = result.fit.regression
     label = "Observed visits" if regression.model else "Complete cases"
+    fits = {}
     try:
-        yield label, fit_regression(regression.table, regression).with_arms()
+        fits[label] = fit_regression(regression.table, regression).with_arms()
     except ModelError as error:
         fact = f"There is no complete-case fit to compare with. {error}"
-        notices.append(Notice("no_complete_case_fit", fact))
+        result = replace(result, notices=(*result.notices, Notice("no_complete_case_fit", fact)))
     if regression.design.reference is not None:
         progress("Imputing from the reference arm", 0, 1)
         imputer = ReferenceImputer(regression, result.fit.m, result.seed)
-        yield from ((title, imputer.fit(key)) for key, title in METHODS.items() if key != "mar")
+        fits |= {title: imputer.fit(key) for key, title in METHODS.items() if key != "mar"}
+    return replace(result, alternatives=tuple(fits.items()))

@@ -12,48 +12,34 @@ from pybridge.errors import DataError
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.model.substantive import is_whole
 from pybridge.mnar.delta.latent import latent_margins
-from pybridge.mnar.grids import usual_grid
 from pybridge.mnar.tipping import Scale
 from pybridge.models.regression import Regression
-from pybridge.models.sample import Sample
-from pybridge.numerics.families import BINOMIAL, CATEGORIES
+from pybridge.numerics.families import BINOMIAL, CATEGORIES, COX
 from pybridge.numerics.linalg import Array
 
 _GOLDEN = (5**0.5 - 1) / 2
+_UNLIMITED = -np.inf, np.inf
 
 
 class Shift:
     """A continuous column's values move by delta, but stay where the model is defined."""
 
-    def __init__(self, sample: Sample, column: Column, cells: Array) -> None:
-        regression, family = sample.regression, sample.regression.family
+    def __init__(self, regression: Regression, column: Column, cells: Array) -> None:
+        formula = regression.formula
         self.column = column
         self.cells = cells
-        self.scale = Scale("the missing values of {column} are {size} than under MAR", False)
-        outcome = column.name in regression.formula.outcomes
-        self.whole = outcome and family.outcomes.whole
-        steps = (e for e in regression.formula.expressions if e.has_steps)
-        self.dithered = any(column.name in e.columns for e in steps) and is_whole(column)
-        self.limits = -np.inf, np.inf
-        bounded = outcome and regression.bounds_outcome
-        as_it_stands = not regression.formula.pair and regression.formula.response[0].is_column
-        if bounded and family is BINOMIAL and as_it_stands:
-            self.limits = 0.0, 1.0
-        elif as_it_stands and outcome and family.outcomes == CATEGORIES:
-            raise DataError(f"To shift '{column.name}' on the log-odds scale, declare it ordinal.")
-        elif (
-            bounded and family.outcomes.low >= 0
-        ) or column.name in regression.formula.under_logarithms:
-            self.limits = column.support[0], np.inf
-
-    def default_grid(self) -> Array:
-        return usual_grid(self.column, whole=self.whole)
+        self.scale = Scale("the missing values of {column} are {size} than under MAR", ratio=False)
+        self.whole = column.name in formula.outcomes and regression.family.outcomes.whole
+        stepped = any(e.has_steps and column.name in e.columns for e in formula.expressions)
+        self.dithered = stepped and is_whole(column)
+        self.limits = _limits(regression, column)
 
     def __call__(self, delta: Array) -> Array:
         """`delta` has one value for each hole."""
         moves = np.floor(delta + self._dither) if self.dithered else delta
-        low, high = np.minimum(self.limits[0], self.cells), self.limits[1]
-        return np.where(delta == 0, self.cells, (self.cells + moves).clip(low, high))
+        low, high = self.limits
+        moved = (self.cells + moves).clip(np.minimum(low, self.cells), high)
+        return np.where(delta == 0, self.cells, moved)
 
     @cached_property
     def _dither(self) -> Array:
@@ -68,55 +54,74 @@ class Shift:
 class LogOddsShift:
     """The log-odds of the event, or of each higher level, move by delta."""
 
-    limits, whole = (-np.inf, np.inf), False
+    limits = _UNLIMITED
+    whole = False
 
-    def __init__(self, sample: Sample, column: Column, imputed: Imputations) -> None:
-        regression, self.column = sample.regression, column
+    def __init__(self, regression: Regression, column: Column, imputed: Imputations) -> None:
+        self.column = column
         self.margins = latent_margins(imputed, column, regression.formula)
-        self.absent = 0 * imputed.cells[column.name]
-        outcome = regression.formula.response[0]
-        first = outcome.is_column and outcome.label == column.name
-        self.sign = -1 if first and regression.event == column.support[0] else 1
+        self.inapplicable = np.isnan(imputed.cells[column.name])
+        as_outcome = is_outcome(regression, column.name)
+        lower_is_event = as_outcome and regression.event == column.support[0]
+        self.sign = -1 if lower_is_event else 1
         what = "a higher {column}"
         if column.kind == "binary":
-            word = column.word(column.support[int(self.sign > 0)])
+            word = column.word(column.support[0 if lower_is_event else 1])
             what = "{column} = " + word.replace("{", "{{").replace("}", "}}")
-        self.scale = Scale(
-            f"the odds of {what}, where it is missing, are {{size}} those under MAR", True
-        )
-
-    def default_grid(self) -> Array:
-        return usual_grid(self.column)
+        premise = f"the odds of {what}, where it is missing, are {{size}} those under MAR"
+        self.scale = Scale(premise, ratio=True)
 
     def __call__(self, delta: Array) -> Array:
         level = (self.margins + self.sign * delta > 0).sum(axis=1)
-        return self.column.support[level] + self.absent
+        return np.where(self.inapplicable, np.nan, self.column.support[level])
 
 
-def shift_of(sample: Sample, imputed: Imputations, name: str) -> Shift | LogOddsShift:
-    column, formula = imputed.table[name], sample.regression.formula
-    followers = [s for s in imputed.plan.steps if name in s.parts and s.column in formula.columns]
-    refusals = {
-        "is not in the formula, so shifting it would change nothing": name not in formula.columns,
-        "has no imputed values to shift": name not in imputed.cells,
-        "is part of a survival outcome, which is never imputed": formula.pair == "Surv"
-        and name in formula.outcomes,
-        "has no order, so a shift has no direction; make it two-valued or ordinal": column.kind
-        == "nominal",
-        "was imputed elsewhere, in a way that may use its other visits; impute it here": column.kind
-        != "continuous"
-        and imputed.plan.imported
-        and sample.design.id,
-        "has a column derived from it; write that expression in the formula instead": followers,
-    }
-    for reason, holds in refusals.items():
-        if holds:
-            raise DataError(f"'{name}' {reason}.")
+def shift_of(regression: Regression, imputed: Imputations, name: str) -> Shift | LogOddsShift:
+    column = imputed.table[name]
+    if reason := _why_not(regression, imputed, column):
+        raise DataError(f"'{name}' {reason}.")
     if column.kind != "continuous":
-        return LogOddsShift(sample, column, imputed)
-    if formula.takes_as_factor(name):
-        raise DataError(f"'{name}' enters as a factor; to shift it, declare it ordinal.")
-    return Shift(sample, column, imputed.cells[name])
+        return LogOddsShift(regression, column, imputed)
+    return Shift(regression, column, imputed.cells[name])
+
+
+def is_outcome(regression: Regression, name: str) -> bool:
+    """Whether the outcome is this column as it stands."""
+    outcome = regression.formula.response[0]
+    return not regression.formula.pair and outcome.is_column and name in outcome.columns
+
+
+def _why_not(regression: Regression, imputed: Imputations, column: Column) -> str | None:
+    name = column.name
+    formula = regression.formula
+    if name not in formula.columns:
+        return "is not in the formula, so shifting it would change nothing"
+    if name not in imputed.cells:
+        return "has no imputed values to shift"
+    if regression.family is COX and name in formula.outcomes:
+        return "is part of a survival outcome, which is never imputed"
+    if column.kind == "nominal":
+        return "has no order, so a shift has no direction; make it two-valued or ordinal"
+    if column.kind != "continuous" and imputed.plan.imported and regression.design.id:
+        return "was imputed elsewhere, in a way that may use its other visits; impute it here"
+    if any(name in step.parts and step.column in formula.columns for step in imputed.plan.steps):
+        return "has a column derived from it; write that expression in the formula instead"
+    if column.kind == "continuous" and formula.takes_as_factor(name):
+        return "enters as a factor; to shift it, declare it ordinal"
+    return None
+
+
+def _limits(regression: Regression, column: Column) -> tuple[float, float]:
+    family = regression.family
+    bounded = column.name in regression.formula.outcomes and regression.bounds_outcome
+    if is_outcome(regression, column.name):
+        if bounded and family is BINOMIAL:
+            return 0.0, 1.0
+        if family.outcomes == CATEGORIES:
+            raise DataError(f"To shift '{column.name}' on the log-odds scale, declare it ordinal.")
+    if (bounded and family.outcomes.low >= 0) or column.name in regression.formula.under_logarithms:
+        return column.support[0], np.inf
+    return _UNLIMITED
 
 
 def usual_columns(table: Table, regression: Regression) -> list[str]:
@@ -128,9 +133,6 @@ def usual_columns(table: Table, regression: Regression) -> list[str]:
 
 def incomplete_predictors(table: Table, regression: Regression) -> list[str]:
     """Those that can be shifted, the most incomplete first."""
-    columns = sorted(
-        table.columns(regression.formula.predictors), key=lambda c: -len(c.missing_rows)
-    )
-    return [
-        column.name for column in columns if column.missing_rows.size and column.kind != "nominal"
-    ]
+    columns = table.columns(regression.formula.predictors)
+    columns.sort(key=lambda column: -len(column.missing_rows))
+    return [c.name for c in columns if c.missing_rows.size and c.kind != "nominal"]

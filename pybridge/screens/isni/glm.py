@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import digamma, polygamma
+from scipy.special import digamma
 
 from pybridge.data.table import Source
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.families.positive import GAMMA
 from pybridge.formula.formula import Formula
 from pybridge.formula.matrix import ModelMatrix
-from pybridge.formula.parameters import INTERCEPT
-from pybridge.imputation.imputations import Imputations
+from pybridge.formula.parameters import Role
 from pybridge.models.estimators.glm import Glm
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
@@ -27,39 +26,67 @@ from pybridge.numerics.rubin import pool_scalars
 from pybridge.results import Result
 from pybridge.text import counted, listed, number
 
+SENSITIVE = 0.5  # a standardized index
+_SMALL_DISPERSION = 1e-7  # below this, a Gamma model's is its mean deviance to within rounding
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Isni(Result):
+    """Each coefficient under MAR, and how fast it moves away from there.
+
+    `standardized` is that speed in standard errors for each SD of the outcome.
+
+    >>> pb.isni("delirium ~ male", pb.demo_cohort()).largest()[0]
+    'male'
+    """
+
     terms: tuple[str, ...]
     estimate: Array
     std_error: Array
     isni: Array
     sd_outcome: float
     """1 for a binary or count outcome."""
-    formula: str
-    family: str
-    missing_model: str
-    n: int
     n_missing: int
-    m: int
-    firth: bool
+    firth: bool = False
     sample: Sample
     missing_matrix: ModelMatrix
-    threshold: float = 0.5
+    threshold: float = SENSITIVE
+
+    @property
+    def formula(self) -> str:
+        return str(self.sample.regression.formula)
+
+    @property
+    def family(self) -> str:
+        return self.sample.regression.family.name
+
+    @property
+    def missing_model(self) -> str:
+        return str(self.missing_matrix.formula)
+
+    @property
+    def n(self) -> int:
+        return len(self.sample.rows)
+
+    @property
+    def m(self) -> int:
+        return self.sample.source.m
 
     @property
     def standardized(self) -> Array:
         return np.abs(self.isni) / (self.sd_outcome * self.std_error)
 
     def largest(self, among: tuple[str, ...] | None = None) -> tuple[str, float]:
-        """The most sensitive coefficient but the intercept, and its standardized index."""
+        """The most sensitive slope, and its standardized index."""
+        slopes = {p.name for p in self.sample.matrix.parameters if p.role is Role.SLOPE}
+        slopes &= set(among or self.terms)
         pairs = zip(self.terms, self.standardized.tolist(), strict=True)
-        slopes = [
-            (t, s)
-            for t, s in pairs
-            if t != INTERCEPT and t in (among or self.terms) and not np.isnan(s)
-        ]
-        return max(slopes, key=lambda pair: pair[1], default=("", 0.0))
+        sizes = [(term, size) for term, size in pairs if term in slopes and not np.isnan(size)]
+        return max(sizes, key=lambda pair: pair[1], default=("", 0.0))
+
+    def rows_used(self) -> str:
+        words = f"{self.n:,} rows, {self.n_missing:,} with a missing outcome"
+        return f"{words}, predictors from {self.m} imputations" if self.m > 1 else words
 
     def verdict(self) -> str:
         term, size = self.largest()
@@ -74,27 +101,17 @@ class Isni(Result):
         )
 
     def heading(self) -> str:
-        facts = f"{self.n:,} rows, {self.n_missing:,} with a missing outcome"
-        facts += (
-            f", predictors from {self.m} imputations" * (self.m > 1)
-            + ", Firth's penalty" * self.firth
-        )
+        penalty = ", Firth's penalty" if self.firth else ""
         return (
-            f"ISNI ({self.family}): {self.formula}\nMissingness model: "
-            f"{self.missing_model}\n{facts}\n{self.verdict()}"
+            f"ISNI ({self.family}): {self.formula}\nMissingness model: {self.missing_model}\n"
+            f"{self.rows_used()}{penalty}\n{self.verdict()}"
         )
 
     def tidy(self) -> pd.DataFrame:
+        keys = ("estimate", "std_error", "isni", "standardized")
         with np.errstate(divide="ignore"):
-            figures = {"estimate": self.estimate, "std_error": self.std_error, "isni": self.isni}
-            return pd.DataFrame(
-                {
-                    "term": self.terms,
-                    **figures,
-                    "standardized": self.standardized,
-                    "c": 1 / self.standardized,
-                }
-            )
+            figures = {key: getattr(self, key) for key in keys}
+            return pd.DataFrame({"term": self.terms, **figures, "c": 1 / self.standardized})
 
     def summary(self) -> dict[str, Any]:
         term, size = self.largest()
@@ -103,11 +120,15 @@ class Isni(Result):
 
 
 def local_sensitivity(
-    source: Source, regression: Regression, missing: Formula | None = None, threshold: float = 0.5
+    source: Source,
+    regression: Regression,
+    missing: Formula | None = None,
+    threshold: float = SENSITIVE,
 ) -> Isni:
-    formula, family = regression.formula, regression.family
+    formula = regression.formula
+    family = regression.family
     if family is COX or not isinstance(family, ExponentialFamily):
-        raise DataError(f"ISNI does not apply to the {regression.family} family.")
+        raise DataError(f"ISNI does not apply to the {family} family.")
     if formula.pair:
         raise DataError("Write grouped data as events/trials, with the trials as weights.")
     missing = missing or Formula((), formula.terms)
@@ -124,39 +145,24 @@ def local_sensitivity(
     missing_matrix = ModelMatrix(missing)
     plain = Glm(replace(sample, regression=replace(regression, robust=None)))
     estimates = plain.solution()
-    firth = plain.firth
     notices = plain.aliasing(estimates.coefficients) + plain.notices
     beta = np.nan_to_num(estimates.coefficients)
-    # The engine scaled the inverse information by Pearson's dispersion on rows, not frequencies.
-    inverse = estimates.covariance / (
-        estimates.pearson[:, None, None] if family.free_dispersion else 1
-    )
+    rank = int(np.isfinite(estimates.coefficients[0]).sum())
+    inverse = estimates.covariance
+    if family.free_dispersion:  # The engine's is Pearson's on rows, not on frequencies.
+        inverse = inverse / estimates.pearson[:, None, None]
     indices, variances = [], []
     for draws in sample.batches():
-        problem, block = sample.problem(draws), slice(draws.start, draws.stop)
+        problem = sample.problem(draws)
+        block = slice(draws.start, draws.stop)
         absent = np.isnan(problem.y[0])
+        seen = problem.take(~absent)
         s = missing_matrix.build(sample.lookup(draws), len(draws), len(sample.rows))
         _require_complete(s, missing, sample)
-        eta = combine(beta[block], problem.x) + (0 if problem.offset is None else problem.offset)
-        mean = family.mean(eta)
-        if family.k < 0 and not (mean > 0).all():
-            raise ModelError(
-                f"The {family.name} model predicts no valid mean for some rows with a missing "
-                "outcome, so ISNI is undefined."
-            )
-        fitted, usual = _dispersions(
-            problem.take(~absent),
-            mean[:, ~absent],
-            estimates.deviance[block],
-            int(np.isfinite(estimates.coefficients[0]).sum()),
-        )
-        pull = apply(
-            problem.x,
-            problem.weights
-            * _chance_observed(s, absent, problem.weights)
-            * absent
-            * family.variance(mean),
-        )
+        mean = _means(problem, beta[block])
+        fitted, usual = _dispersions(seen, mean[:, ~absent], estimates.deviance[block], rank)
+        chance = _chance_observed(s, absent, problem.weights)
+        pull = apply(problem.x, problem.weights * chance * absent * family.variance(mean))
         # ISNI = k φ (Σ_obs w v x x')⁻¹ Σ_mis w h v x, and `inverse` is k² times that inverse.
         indices.append(fitted[:, None] / family.k * apply(np.nan_to_num(inverse[block]), pull))
         variances.append(usual[:, None] * np.diagonal(inverse[block], axis1=1, axis2=2))
@@ -169,21 +175,28 @@ def local_sensitivity(
         terms=tuple(sample.matrix.names),
         estimate=pooled.estimate,
         std_error=pooled.std_error,
-        isni=np.concatenate(indices).mean(axis=0) + 0 * pooled.estimate,
-        sd_outcome=_sd_outcome(problem.take(~absent), family),
-        formula=str(formula),
-        family=family.name,
-        missing_model=str(missing),
-        n=len(sample.rows),
+        isni=np.where(np.isnan(pooled.estimate), np.nan, np.concatenate(indices).mean(axis=0)),
+        sd_outcome=_sd_outcome(seen),
         n_missing=int(absent.sum()),
-        m=source.m,
-        firth=firth,
+        firth=plain.firth,
         sample=sample,
         missing_matrix=missing_matrix,
         threshold=threshold,
         notices=distinct(regression.notices, sample.notices, notices, _dropped(sample)),
         **source.table.origin,
     )
+
+
+def _means(problem: Problem, beta: Array) -> Array:
+    eta = combine(beta, problem.x) + (0 if problem.offset is None else problem.offset)
+    mean = problem.family.mean(eta)
+    has_inverse_link = problem.family.k < 0
+    if has_inverse_link and not (mean > 0).all():
+        raise ModelError(
+            f"The {problem.family} model predicts no valid mean for some rows with a missing "
+            "outcome, so ISNI is undefined."
+        )
+    return mean
 
 
 def _require_complete(s: Array, missing: Formula, sample: Sample) -> None:
@@ -208,7 +221,8 @@ def _chance_observed(s: Array, absent: Array, weights: Array) -> Array:
 
 def _dispersions(seen: Problem, mean: Array, deviance: Array, rank: int) -> tuple[Array, Array]:
     """The maximum-likelihood dispersion, and the one that isni's standard errors use."""
-    family, total = seen.family, seen.weights.sum(axis=-1)
+    family = seen.family
+    total = seen.weights.sum(axis=-1)
     if not family.free_dispersion:
         return np.ones(len(mean)), np.ones(len(mean))
     if (total <= rank).any():
@@ -216,39 +230,47 @@ def _dispersions(seen: Problem, mean: Array, deviance: Array, rank: int) -> tupl
             "ISNI reads weights as frequencies, and these add up to fewer rows than there are "
             "terms."
         )
-    pearson = (seen.weights * (seen.y - mean) ** 2 / family.variance(mean)).sum(axis=-1) / (
-        total - rank
-    )
+    chi_square = (seen.weights * (seen.y - mean) ** 2 / family.variance(mean)).sum(axis=-1)
+    pearson = chi_square / (total - rank)
     if family is QUASIPOISSON:
         return pearson, pearson
     fitted = deviance / total
-    if family is GAMMA:  # Solve log ν - digamma(ν) = deviance / 2N by Newton's method in 1/ν.
-        goal = fitted / 2
-        for _ in range(30):
-            shape = 1 / fitted
-            fitted = fitted - (np.log(shape) - digamma(shape) - goal) / (
-                shape**2 * polygamma(1, shape) - shape
-            )
+    if family is GAMMA:
+        fitted = np.array([_gamma_dispersion(each) for each in fitted])
     return fitted, fitted if family is GAUSSIAN else pearson
 
 
-def _sd_outcome(seen: Problem, family: ExponentialFamily) -> float:
-    if family.discrete:
+def _gamma_dispersion(mean_deviance: float) -> float:
+    """The φ at which -log φ - digamma(1/φ), which lies between φ/2 and φ, is half of this."""
+    from scipy.optimize import brentq
+
+    def excess(ratio: float) -> float:
+        shape = 1 / (ratio * mean_deviance)
+        return np.log(shape) - digamma(shape) - mean_deviance / 2
+
+    if mean_deviance < _SMALL_DISPERSION:
+        return mean_deviance
+    return mean_deviance * brentq(excess, 0.25, 2)
+
+
+def _sd_outcome(seen: Problem) -> float:
+    if seen.family.discrete:
         return 1.0
-    y, weights = seen.y[0], seen.weights[0]
-    return float(np.sqrt(weights @ (y - np.average(y, weights=weights)) ** 2 / (weights.sum() - 1)))
+    weights = seen.weights[0]
+    centred = seen.y[0] - np.average(seen.y[0], weights=weights)
+    return float(np.sqrt(weights @ centred**2 / (weights.sum() - 1)))
 
 
 def _dropped(sample: Sample) -> list[Notice]:
-    table, formula = sample.table, sample.regression.formula
+    table = sample.table
+    formula = sample.regression.formula
     incomplete = tuple(c.name for c in table.columns(formula.predictors) if c.missing_rows.size)
-    if isinstance(sample.source, Imputations) or not incomplete:
+    if sample.pooled or not incomplete:
         return []
     lost = ~table.complete_rows(incomplete)
+    outcomes = (lost & ~table.complete_rows(formula.outcomes)).sum()
     fact = (
         f"{counted(int(lost.sum()), 'row')} with missing predictors ({listed(incomplete)}) were "
-        "left out, with "
-        f"{(lost & ~table.complete_rows(formula.outcomes)).sum():,} of the missing outcomes. That "
-        "understates the index."
+        f"left out, with {outcomes:,} of the missing outcomes. That understates the index."
     )
     return [Notice("isni_understated", fact, "Impute first and pass the imputations.", incomplete)]

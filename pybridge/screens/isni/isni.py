@@ -8,12 +8,12 @@ import pandas as pd
 
 from pybridge.errors import DataError, distinct
 from pybridge.formula.expression import columns_in
-from pybridge.formula.formula import parse_formula
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.regression import Regression
 from pybridge.models.repeated import Repeated
 from pybridge.parallel import one_blas_thread
 from pybridge.results import recorded
+from pybridge.screens.attendance import missingness_model
 from pybridge.screens.isni.glm import Isni, local_sensitivity
 from pybridge.screens.isni.repeated import longitudinal_isni
 
@@ -42,6 +42,9 @@ def isni(
         that cannot be counts are sampling weights, and the standard errors are then robust.
     On imputations, the predictors are filled and the outcome stays missing; the index is averaged
     and the standard error follows Rubin's rules.
+
+    >>> list(pb.isni("delirium ~ male", pb.demo_cohort(), missing_model="~ apache").tidy())
+    ['term', 'estimate', 'std_error', 'isni', 'standardized', 'c']
     """
     regression = Regression.of(
         formula, data, model=model, family=family, weights=weights, offset=offset, event=event
@@ -51,11 +54,7 @@ def isni(
     with one_blas_thread():
         if model is None:
             regression.design.require_independent()
-            missing = (
-                parse_formula(missing_model, source.table, one_sided=True)
-                if missing_model
-                else None
-            )
+            missing = missingness_model(missing_model, source.table, regression.formula.terms)
             result = local_sensitivity(source, regression, missing)
         elif isinstance(source, Imputations):
             raise DataError("Longitudinal ISNI takes the incomplete data, not imputations.")
