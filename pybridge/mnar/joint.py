@@ -43,6 +43,7 @@ _STRONGEST = 10.0  # a link beyond which dropout is as good as a threshold
 _VAGUE = 1.0  # a standard error of the link
 _NO_SPREAD = 0.005  # a random effect's SD given the others, in SDs of the outcome
 _OVERSHOOT = 1.5  # times the strongest link, which a step may reach and come back from
+_NUDGE = 0.1  # of the way from the MAR estimates to the usual start
 _FLAT = 1e-6  # information
 
 
@@ -127,7 +128,7 @@ def _fit_jointly(plain: Fit, panel: Panel, missing_model: str | None) -> JointFi
     if hazard.separating.any():
         raise ModelError("A term predicts dropout perfectly; give a simpler missingness model.")
     # A variance at zero is a saddle, so start a little off the MAR estimates.
-    spread = 0.9 * data.normal.fit(reml=False) + 0.1 * data.normal.structure.start
+    spread = (1 - _NUDGE) * data.normal.fit(reml=False) + _NUDGE * data.normal.structure.start
     no_link = np.zeros(len(z))
     start = np.r_[data.normal.coefficients(spread)[0], spread, hazard.coefficients[0], no_link]
     theta, covariance = _maximum(model, start)

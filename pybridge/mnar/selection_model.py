@@ -12,9 +12,8 @@ import pandas as pd
 
 from pybridge.errors import DataError, ModelError, Notice, distinct
 from pybridge.imputation.imputations import Imputations
-from pybridge.mnar.curve import TippingCurve
 from pybridge.mnar.grids import as_grid, log_odds_ratios, refined
-from pybridge.mnar.tipping import MOST_SHOWN, Scale, nearest_root
+from pybridge.mnar.tipping import MOST_SHOWN, Scale, TippingCurve, nearest_root
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.numerics.descent import minimise

@@ -126,10 +126,12 @@ def last_visits(panel: Panel, observed: Array) -> Array:
 
 
 def arms_of(panel: Panel) -> Column:
-    """The design's arms, between which no subject may move."""
-    if panel.design.arm not in panel.by_subject:
-        raise DataError(f"The arm '{panel.design.arm}' must be constant within each subject.")
-    return panel.design.arms
+    """The design's arms, among the subjects who have one. No one may move between them."""
+    arm = panel.design.arm
+    if arm not in panel.by_subject:
+        raise DataError(f"The arm '{arm}' must be constant within each subject.")
+    assigned = panel.table.take(np.flatnonzero(~panel.table[arm].missing))
+    return panel.design.on(assigned).arms
 
 
 def _retention(panel: Panel, status: Array) -> pd.DataFrame:

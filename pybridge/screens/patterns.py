@@ -151,7 +151,9 @@ def _compare(column: Column, complete: Array) -> Iterator[tuple[Any, ...]]:
         return
     # A rare level is not named. With two levels, one says it all.
     support = [value for value in column.support if value not in column.rare]
-    for value in support[-1:] if column.kind == "binary" else support:
+    if column.kind == "binary":
+        support = support[-1:]
+    for value in support:
         shares = np.array([(group == value).mean() for group in groups])
         difference = _std_difference(shares, shares * (1 - shares))
         yield column.name, column.word(value), *shares, np.nan, np.nan, difference

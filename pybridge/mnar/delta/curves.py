@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import qr
 
 from pybridge.errors import Notice, distinct
-from pybridge.mnar.curve import TippingCurve
 from pybridge.mnar.delta.shifts import LogOddsShift, Shift, is_outcome
 from pybridge.mnar.grids import refined, require_points
+from pybridge.mnar.tipping import TippingCurve
 from pybridge.models.estimates import Estimates
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample

@@ -151,7 +151,8 @@ def local_sensitivity(
     inverse = estimates.covariance
     if family.free_dispersion:  # The engine's is Pearson's on rows, not on frequencies.
         inverse = inverse / estimates.pearson[:, None, None]
-    indices, variances = [], []
+    indices = []
+    variances = []
     for draws in sample.batches():
         problem = sample.problem(draws)
         block = slice(draws.start, draws.stop)
