@@ -17,7 +17,7 @@ _HOMES = {
     "imputation.imputations": ("Imputations",),
     "imputation.storage.loading": ("load",),
     "imputation.storage.long_form": ("from_long",),
-    "imputation.sampling.joint_normal": ("em",),
+    "imputation.em": ("em",),
     "imputation.engine.visit": ("Visit",),
     "models.fitting": ("fit",),
     "models.pooling": ("pool",),

@@ -11,7 +11,14 @@ from pybridge.text import listed
 
 
 class PybridgeError(Exception):
-    """The root of every refusal. The message names the cause and, where there is one, a remedy."""
+    """The root of every refusal. The message names the cause and, where there is one, a remedy.
+
+    >>> try:
+    ...     pb.fit("delirium ~ mael", pb.demo_cohort())
+    ... except pb.PybridgeError as error:
+    ...     print(error)
+    There is no column 'mael'. Did you mean 'male'?
+    """
 
 
 class DataError(PybridgeError):
@@ -36,8 +43,8 @@ class Notice:
 
     A program should go by `code`, which names the kind of notice. The wording may change.
 
-    >>> [notice.code for notice in pb.fit("delirium ~ male", pb.demo_cohort()).notices]
-    ['rows_left_out']
+    >>> pb.fit("delirium ~ male", pb.demo_cohort()).notices[-1].code
+    'rows_left_out'
     """
 
     code: str

@@ -25,6 +25,11 @@ def to_long(
     """Wide data as long. `repeated` lists each measure's columns: {"sbp": ["sbp0", "sbp1"]}.
 
     Visits are numbered from 0 unless `times` names them. Subjects are numbered if there is no `id`.
+
+    >>> import pandas as pd
+    >>> wide = pd.DataFrame({"sbp0": [140, 150], "sbp1": [135, 142]})
+    >>> list(pb.to_long(wide, {"sbp": ["sbp0", "sbp1"]}))
+    ['id', 'visit', 'sbp']
     """
     known, wide = Declarations.of(data), with_text_names(data)
     groups = {name: as_names(columns) for name, columns in repeated.items()}

@@ -32,22 +32,24 @@ def event_indicator(
     values = np.unique(observed[~np.isnan(observed)])
     if not outcome.levels and np.isin(values, (0, 1)).all():
         values = np.array([0.0, 1.0])
-    words = [outcome.levels[int(v)] if outcome.levels else spell(float(v)) for v in values]
+    words = list(map(outcome.word, values))
     if len(values) != 2:
         raise DataError(
             f"'{outcome.label}' must have two values here, but has {listed(words, most=5)}."
         )
-    chosen = (
-        words[1]
-        if event is None
-        else spell(int(event) if isinstance(event, bool) and not outcome.levels else event)
-    )
+    if isinstance(event, bool) and not outcome.levels:
+        event = int(event)
+    chosen = words[1] if event is None else spell(event)
     chosen = next((word for word in words if word.casefold() == chosen.casefold()), chosen)
     require_known(chosen, words, f"level of '{outcome.label}' called")
     value, other = values[words.index(chosen)], words[1 - words.index(chosen)]
     fact = f"The event is {outcome.label} = '{chosen}', against '{other}'."
-    remedy = f'For the opposite, give --event "{other}" (event= in Python).' * (event is None)
-    notices = [Notice("event", fact, remedy, outcome.columns)] * ((chosen, other) != ("1", "0"))
+    remedy = (
+        f'For the opposite, give --event "{other}" (event= in Python).' if event is None else ""
+    )
+    notices = (
+        [] if (chosen, other) == ("1", "0") else [Notice("event", fact, remedy, outcome.columns)]
+    )
     return np.where(np.isnan(observed), np.nan, observed == value), float(value), notices
 
 
@@ -65,7 +67,7 @@ def require_plausible_event(status: Expression, observed: Array) -> None:
 
 def is_event(outcome: Expression, value: float) -> Node:
     """The condition that the outcome has this value."""
-    word = outcome.levels[int(value)] if outcome.levels else spell(value)
+    word = outcome.word(value)
     level = Literal(word, f'"{word}"') if outcome.levels else Literal(value, word)
     return call("==", outcome.tree if outcome.is_column else call("(", outcome.tree), level)
 
@@ -94,5 +96,5 @@ def event_under(outcome: str, formula: Formula, table: Table) -> str | None:
     values = np.unique(observed[~np.isnan(observed)])
     if len(values) != 2:
         return None
-    first = status.levels[int(values[0])] if status.levels else spell(float(values[0]))
+    first = status.word(values[0])
     return first if with_event(formula, table, first).outcome_label == outcome else None

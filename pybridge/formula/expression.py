@@ -13,6 +13,7 @@ import numpy as np
 from pandas.api.types import infer_dtype
 
 from pybridge.data.columns import UNMODELLED, Column
+from pybridge.data.declarations import spell
 from pybridge.data.table import Table
 from pybridge.errors import DataError
 from pybridge.formula.functions import FUNCTIONS, LEARNERS, SUMMARIES
@@ -90,6 +91,10 @@ class Expression:
     def categories(self) -> tuple[str, ...]:
         """The levels that it has in a design, where a logical value is a factor."""
         return Logical.levels if self.logical else self.levels
+
+    def word(self, value: float) -> str:
+        """One of its values, as the user would write it."""
+        return self.levels[int(value)] if self.levels else spell(float(value))
 
     def is_factor_of(self, name: str) -> bool:
         """Whether it has a level for each of that column's values."""

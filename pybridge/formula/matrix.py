@@ -111,7 +111,7 @@ def _parts(variable: Expression, kept: list[int]) -> list[Part]:
 def _encode(value: Value, levels: list[int]) -> Array:
     if isinstance(value, Factor | Logical):
         codes = value.codes[:, None]
-        return (codes == np.array(levels)[:, None]) + 0 * codes  # NaN stays NaN.
+        return np.where(np.isnan(codes), np.nan, codes == np.array(levels)[:, None])
     return value.values if isinstance(value, Terms) else value[:, None]
 
 

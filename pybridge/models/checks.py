@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FitChecks(Result):
+    """Residuals, influence, collinearity, discrimination and calibration, over all imputations.
+
+    >>> list(pb.fit("delirium ~ male", pb.demo_cohort()).checks().inflation)
+    ['term', 'df', 'vif']
+    """
+
     fit: Fit
     each: pd.DataFrame
     """A row for each imputation, under its own coefficients."""
@@ -35,7 +41,7 @@ class FitChecks(Result):
     """Each row's standardised residual, leverage and Cook's distance, averaged. Never reported."""
 
     def heading(self) -> str:
-        over = f", over {counted(self.fit.m, 'imputation')}" * self.fit.pooled
+        over = f", over {counted(self.fit.m, 'imputation')}" if self.fit.pooled else ""
         return f"Fit checks of {self.fit.formula}{over}"
 
     def tidy(self) -> pd.DataFrame:
@@ -130,7 +136,7 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
         "largest_residual": np.fmax.reduce(np.abs(residual), axis=1),
         "residuals_beyond_3": (np.abs(residual) > 3).sum(axis=1),
         "largest_leverage": leverage.max(axis=1),
-        "high_leverage_rows": (leverage > 3 * terms / rows).sum(axis=1) + 0 * leverage[:, 0],
+        "high_leverage_rows": np.heaviside(leverage - 3 * terms / rows, 0).sum(axis=1),
         "largest_cooks_distance": np.fmax.reduce(cook, axis=1),
         "influential_rows": (cook > 4 / rows).sum(axis=1),
     }

@@ -37,16 +37,13 @@ def pool(
     Each is a statsmodels result, a Fit, or a pair (estimates, covariance); or give all the
     estimates and all the `covariances`. Variances will do for a covariance. `df` is the
     complete-data degrees of freedom: by default a model's own, or infinite for plain numbers.
+
+    >>> round(float(pb.pool([1.1, 0.9, 1.2], [0.04, 0.05, 0.04]).coefficients.iloc[0]), 2)
+    1.07
     """
-    results = (
-        [row for _, row in results.iterrows()]
-        if isinstance(results, pd.DataFrame)
-        else list(results)
-    )
+    results = _each(results)
     if covariances is not None:
-        covariances = list(
-            covariances.to_numpy() if isinstance(covariances, pd.DataFrame) else covariances
-        )
+        covariances = _each(covariances)
         if len(covariances) != len(results):
             raise DataError(
                 f"There are {len(results)} estimates but {len(covariances)} covariances."
@@ -56,43 +53,40 @@ def pool(
         raise ModelError("Pooling needs the results of at least two imputations.")
     parts = [_unpack(result, number) for number, result in enumerate(results)]
     first = parts[0]
-    for number, part in enumerate(parts):
-        if odd := sorted(set(part.terms) ^ set(first.terms)):
-            raise ModelError(
-                f"Result {number} differs from the first in its terms ({listed(odd)}). Fit one "
-                "model to every imputation."
-            )
+    parts = [_in_order(part, first.terms, number) for number, part in enumerate(parts)]
     if terms is not None and len(terms) != len(first.terms):
         raise DataError(f"There are {len(first.terms)} estimates but {len(terms)} names for them.")
     if df is not None and not df > 0:
         raise DataError(f"df must be positive, not {df}.")
-    lacking = {
-        t
-        for part in parts
-        for t, v in zip(part.terms, np.diagonal(part.covariance), strict=True)
-        if np.isnan(v)
-    }
-    fact = (
-        f"Some results have no variance for {listed(sorted(lacking))}, so there is no pooled one."
-    )
-    orders = [[part.terms.index(term) for term in first.terms] for part in parts]
+    covariance = np.array([part.covariance for part in parts])
+    unknown = np.isnan(np.diagonal(covariance, axis1=1, axis2=2)).any(axis=0)
+    lacking = sorted(np.array(first.terms)[unknown])
+    fact = f"Some results have no variance for {listed(lacking)}, so there is no pooled one."
     return Estimates(
         title="Pooled estimates",
         parameters=tuple(map(_parameter, first.terms if terms is None else terms)),
-        estimates=np.array(
-            [part.estimate[order] for part, order in zip(parts, orders, strict=True)]
-        ),
-        covariances=np.array(
-            [
-                part.covariance[np.ix_(order, order)]
-                for part, order in zip(parts, orders, strict=True)
-            ]
-        ),
+        estimates=np.array([part.estimate for part in parts]),
+        covariances=covariance,
         complete_df=first.df if df is None else float(df),
         n=first.n,
         pooled=True,
-        notices=(Notice("no_variance", fact),) * bool(lacking),
+        notices=(Notice("no_variance", fact),) if lacking else (),
     )
+
+
+def _each(given: Iterable[Any]) -> list[Any]:
+    """A DataFrame has a row for each imputation."""
+    return [row for _, row in given.iterrows()] if isinstance(given, pd.DataFrame) else list(given)
+
+
+def _in_order(part: _One, terms: list[str], number: int) -> _One:
+    if odd := sorted(set(part.terms) ^ set(terms)):
+        raise ModelError(
+            f"Result {number} differs from the first in its terms ({listed(odd)}). Fit one model "
+            "to every imputation."
+        )
+    order = [part.terms.index(term) for term in terms]
+    return _One(terms, part.estimate[order], part.covariance[np.ix_(order, order)])
 
 
 def _parameter(name: str) -> Parameter:
@@ -123,9 +117,8 @@ def _unpack(result: Any, number: int) -> _One:
 
 
 def _from_statsmodels(result: Any, number: int) -> _One:
-    if not getattr(
-        result, "converged", (getattr(result, "mle_retvals", None) or {}).get("converged", True)
-    ):
+    optimiser = getattr(result, "mle_retvals", None) or {}
+    if not getattr(result, "converged", optimiser.get("converged", True)):
         raise ModelError(f"Result {number} did not converge, so it cannot be pooled.")
     params, model = result.params, result.model
     if np.ndim(params) == 2:  # multinomial: a column for each level
@@ -138,18 +131,17 @@ def _from_statsmodels(result: Any, number: int) -> _One:
     lost = ~(np.diagonal(covariance) >= 0)  # as for a variance component on its boundary
     covariance[lost], covariance[:, lost] = np.nan, np.nan
     one = _from_numbers(params, covariance)
-    df = (
-        model.status.sum() - len(params)
-        if hasattr(model, "status")
-        else getattr(result, "df_resid", np.inf)
-    )
+    df = getattr(result, "df_resid", np.inf)
+    if hasattr(model, "status"):  # a Cox model, whose information is in its events
+        df = model.status.sum() - len(params)
     return one._replace(df=float(df), n=len(model.endog))
 
 
 def _from_numbers(estimate: Any, covariance: Any) -> _One:
     estimate = pd.Series(estimate) if isinstance(estimate, dict) else estimate
+    named = isinstance(estimate, pd.Series)
     if (
-        isinstance(estimate, pd.Series)
+        named
         and isinstance(covariance, pd.DataFrame)
         and set(covariance.index) == set(estimate.index)
     ):
@@ -168,9 +160,5 @@ def _from_numbers(estimate: Any, covariance: Any) -> _One:
             f"A covariance of shape {spread.shape} does not go with estimates of shape "
             f"{values.shape}."
         )
-    names = (
-        estimate.index
-        if isinstance(estimate, pd.Series)
-        else [f"x{j + 1}" for j in range(len(values))]
-    )
+    names = estimate.index if named else [f"x{j + 1}" for j in range(len(values))]
     return _One(list(map(str, names)), values, spread)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.data.declarations import spell
 from pybridge.data.table import Source, Table
 from pybridge.design.panel import Panel
 from pybridge.design.study import StudyDesign
@@ -137,10 +136,7 @@ class Regression:
 
     @property
     def event_word(self) -> str | None:
-        if self.event is None:
-            return None
-        levels = self.formula.response[-1].levels
-        return levels[int(self.event)] if levels else spell(self.event)
+        return None if self.event is None else self.formula.response[-1].word(self.event)
 
     @property
     def for_imputation(self) -> Formula:

@@ -22,6 +22,10 @@ class GEE:
     """A population-average model with robust errors, as geepack::geeglm. Biased under MAR dropout.
 
     correlation: independence, exchangeable, ar1 or unstructured. The last two need `time`.
+
+    >>> model = pb.GEE("id", "visit", correlation="ar1")
+    >>> pb.fit("score ~ arm * visit", pb.demo_trial(), model=model).terms[-1]
+    'arm[placebo]:visit'
     """
 
     id: str
@@ -47,6 +51,10 @@ class Mixed:
     """Random effects for each subject, as lme4's lmer or, for a binary outcome, glmer.
 
     random: "~ 1" for an intercept, "~ time" to add a slope. A logistic model takes "~ 1" only.
+
+    >>> model = pb.Mixed("id", random="~ 1")
+    >>> pb.fit("score ~ arm * visit", pb.demo_trial(), model=model).terms[-1]
+    'arm[placebo]:visit'
     """
 
     id: str
@@ -63,6 +71,10 @@ class MMRM:
 
     covariance: unstructured, compound_symmetry, ar1, or common_variance (one variance and any
     correlations, which the isni package calls UN).
+
+    >>> model = pb.MMRM("id", "visit")
+    >>> pb.fit("score ~ arm * visit", pb.demo_trial(), model=model).terms[-1]
+    'arm[placebo]:visit'
     """
 
     id: str

@@ -68,8 +68,10 @@ class Sample:
         # Imputing a survival outcome adds noise and no information.
         observed_outcome = keep_missing_outcome or regression.family is COX
         inputs = [*formula.variables, *formula.offsets, *filter(None, [regression.weights])]
+        if not observed_outcome:
+            inputs += formula.response
         if not ragged:
-            for expression in inputs if observed_outcome else [*inputs, *formula.response]:
+            for expression in inputs:
                 used &= _defined(expression, first, used)
         answered = np.logical_and.reduce(
             [_defined(part, table.observed, used) for part in formula.response]
@@ -190,9 +192,14 @@ class Sample:
         return problem
 
     def _usable(self, problem: Problem) -> Array:
-        total = problem.x[0].sum(axis=0) + (0 if problem.offset is None else problem.offset[0])
-        total = total + problem.weights[0] + (0 if self.observed_outcome else problem.y[0])
-        return ~np.isnan(total) & (problem.weights[0] != 0)
+        needed = [
+            problem.x[0],
+            problem.weights,
+            problem.offset,
+            None if self.observed_outcome else problem.y,
+        ]
+        missing = np.isnan(np.vstack([part for part in needed if part is not None])).any(axis=0)
+        return ~missing & (problem.weights[0] != 0)
 
     def problems(self) -> Iterator[Problem]:
         return map(self.problem, self.batches())
@@ -279,23 +286,17 @@ def _uninformed(variable: Expression, informed: Array) -> Notice:
 
 
 def left_out(sample: Sample, columns: list[str]) -> list[Notice]:
-    table, source = sample.table, sample.source
-    unused = np.ones(table.rows, bool)
+    unused = np.ones(sample.table.rows, bool)
     unused[sample.rows] = False
-    lacking = {name: np.isnan(source.stack(name, range(1))[0]) & unused for name in columns}
+    lacking = {name: np.isnan(sample.source.stack(name, range(1))[0]) & unused for name in columns}
     incomplete = tuple(name for name, rows in lacking.items() if rows.any())
     if not incomplete:
         return []
     count = np.logical_or.reduce(list(lacking.values())).sum()
     fact = (
-        f"{count:,} of {table.rows:,} rows were left out for missing values in "
+        f"{count:,} of {sample.table.rows:,} rows were left out for missing values in "
         f"{listed(incomplete)}."
     )
     return [
-        Notice(
-            "rows_left_out",
-            fact,
-            "" if isinstance(source, Imputations) else "Impute to use them.",
-            incomplete,
-        )
+        Notice("rows_left_out", fact, "" if sample.pooled else "Impute to use them.", incomplete)
     ]

@@ -31,7 +31,7 @@ def harrell(eta: Array, time: Array, event: Array) -> float:
     ranks, time, event = ranks_of(eta)[order], time[order], event[order] > 0
     fresh = np.r_[True, (np.diff(time) != 0) | ~event[:-1]]
     high = np.maximum.accumulate(np.where(fresh, np.arange(len(time)), 0))[event]
-    pairs, low, own, lower = high.sum(), 0 * high, ranks[event], 0
+    pairs, low, own, lower = high.sum(), np.zeros_like(high), ranks[event], 0
     for bit in reversed(range(int(ranks.max()).bit_length())):
         ones, up = (ranks >> bit & 1) > 0, (own >> bit & 1) > 0
         zeros = np.r_[0, (~ones).cumsum()]

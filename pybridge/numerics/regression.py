@@ -199,7 +199,9 @@ def estimate(
     deviance = 2 * (_saturated(problem) - point.value * unit)
     null = _total_squares(problem, basis.intercept) if family is GAUSSIAN else np.nan
     counts = np.full(sets, rows), np.full(sets, residual_df)
-    return Solution(coefficients, full, deviance, null + 0 * deviance, pearson, *counts, separating)
+    return Solution(
+        coefficients, full, deviance, np.broadcast_to(null, sets), pearson, *counts, separating
+    )
 
 
 def row_scores(problem: Problem, coefficients: Array) -> Array:

@@ -51,7 +51,11 @@ class ResidualShape:
         bend = kept * mean(lean) / (mean(square * square) + 0.01)
         residual -= bend * square
         # Fisher scoring for a Laplace likelihood, which outliers do not sway.
-        near, size, fanning = u.clip(-_SPREAD_REACH, _SPREAD_REACH), np.abs(residual), 0 * bend
+        near, size, fanning = (
+            u.clip(-_SPREAD_REACH, _SPREAD_REACH),
+            np.abs(residual),
+            np.zeros_like(bend),
+        )
         centred = near - mean(near)
         for _ in range(_SPREAD_STEPS):
             relative = size * np.exp(-fanning * near) + 1e-20

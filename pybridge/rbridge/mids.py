@@ -27,6 +27,8 @@ def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> 
 
     It names the methods that were run. mice lacks lrd, negbin and tobit, so it cannot go on with
     such chains.
+
+    >>> pb.write_mids(pb.impute(pb.demo_cohort(), m=2, seed=1), "imp.rds")  # doctest: +SKIP
     """
     if imputed.computed:
         raise DataError(
@@ -101,7 +103,10 @@ def _model(imputed: Imputations) -> dict[str, Any]:
 
 
 def read_mids(path: PathLike) -> Imputations:
-    """Imputations that mice made and saveRDS wrote. Needs R."""
+    """Imputations that mice made and saveRDS wrote. Needs R.
+
+    >>> pb.fit("delirium ~ male", pb.read_mids("imp.rds"))  # doctest: +SKIP
+    """
     file = Path(path).expanduser().resolve()
     if not file.is_file():
         raise DataError(f"There is no file '{path}'.")

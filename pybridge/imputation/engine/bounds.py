@@ -89,16 +89,10 @@ class Bounds:
                 f"Most observed values of '{self.subject}' lie outside its bounds, so its missing "
                 "values were taken to be censored, as by a detection limit."
             )
-            return [
-                Notice(
-                    "censored",
-                    fact,
-                    "If the bounds are a plausible range, check their unit.",
-                    (self.subject,),
-                )
-            ]
+            remedy = "If the bounds are a plausible range, check their unit."
+            return [Notice("censored", fact, remedy, (self.subject,))]
         fact = f"{outside:,} observed values of '{name}' lie outside its bounds; they were kept."
-        return [Notice("outside_bounds", fact, "", (name,))] * bool(outside)
+        return [Notice("outside_bounds", fact, "", (name,))] if outside else []
 
 
 def detection_limits(table: Table, bounds: Mapping[str, Any]) -> set[str]:
@@ -107,10 +101,10 @@ def detection_limits(table: Table, bounds: Mapping[str, Any]) -> set[str]:
     return {name for one in parsed if one.censored for name in one.columns if name in table.names}
 
 
-def _end(table: Table, name: str, end: Any, open_: float) -> tuple[End, str, tuple[str, ...]]:
+def _end(table: Table, name: str, end: Any, unlimited: float) -> tuple[End, str, tuple[str, ...]]:
     """Its values, its label and its columns. An empty cell is no limit."""
     if end is None:
-        return open_, f"{open_:g}", ()
+        return unlimited, f"{unlimited:g}", ()
     try:
         if not (isinstance(end, str) and end in table.names) and not np.isnan(number := float(end)):
             return number, f"{number:g}", ()
@@ -122,4 +116,4 @@ def _end(table: Table, name: str, end: Any, open_: float) -> tuple[End, str, tup
     if name in limit.columns:
         raise DataError(f"The bounds of '{name}' must be about other columns.")
     values = limit.values(table.observed)[0]
-    return np.where(np.isnan(values), open_, values), limit.label, tuple(limit.columns)
+    return np.where(np.isnan(values), unlimited, values), limit.label, tuple(limit.columns)

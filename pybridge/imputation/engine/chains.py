@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pybridge.data.columns import Column
 from pybridge.imputation.engine.layout import Layout
 from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
 
@@ -143,13 +144,9 @@ class Chains:
     def values(self, name: str, rows: Array) -> Array:
         """A column's current values in these rows: (chains, rows), or (1, rows) if observed."""
         column = self.layout.table[name]
-        values, open_ = column.values[None, rows], np.flatnonzero(column.missing[rows])
-        if open_.size:
-            values = np.repeat(values, self.count, axis=0)
-            values[:, open_] = self.state.cells[name][
-                :, np.searchsorted(column.missing_rows, rows[open_])
-            ]
-        return values
+        if not column.missing[rows].any():
+            return column.values[None, rows]
+        return filled_rows(column, self.state.cells[name], rows)
 
     def reset(self, cells: dict[str, Array]) -> None:
         """Fill many columns' holes. The design is built again when it is next needed."""
@@ -192,3 +189,11 @@ class Chains:
 def _finite(terms: Array) -> Array:
     """A value that does not apply enters the design at its column's mean."""
     return terms if np.isfinite(terms.sum()) else np.where(np.isfinite(terms), terms, 0.0)
+
+
+def filled_rows(column: Column, cells: Array, rows: Array) -> Array:
+    """(draws, these rows) of a column, from its imputed cells (draws, missing rows)."""
+    values = np.tile(column.values[rows], (len(cells), 1))
+    missing = np.flatnonzero(column.missing[rows])
+    values[:, missing] = cells[:, np.searchsorted(column.missing_rows, rows[missing])]
+    return values

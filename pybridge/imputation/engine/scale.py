@@ -32,7 +32,8 @@ class LogScale:
     def candidates(y: Array) -> list[LogScale]:
         """From zero if the values are positive, and from origins that move with the values."""
         low, mean, high = y.min(), y.mean(), y.max()
-        below = [0.0] * bool(low > 0) + [low - share * (mean - low) for share in _BELOW]
+        below = [0.0] if low > 0 else []
+        below += [low - share * (mean - low) for share in _BELOW]
         above = [high + share * (high - mean) for share in _ABOVE]
         return [
             *(LogScale(origin, 1, low - origin) for origin in below),

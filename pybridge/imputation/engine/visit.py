@@ -98,6 +98,12 @@ class Visit:
     random.generators: one NumPy Generator for each chain.
     bounds: the lowest and highest value allowed: numbers, or one for each missing row.
     memory: a dict that lasts from one sweep to the next.
+
+    >>> def hot_deck(visit):
+    ...     rows = visit.x_missing.shape[-1]
+    ...     return [random.choice(visit.y, rows) for random in visit.random.generators]
+    >>> pb.impute(pb.demo_cohort(), method={"delirium": hot_deck}, m=2, seed=1).m
+    2
     """
 
     def __init__(self, chains: Chains, step: Step) -> None:

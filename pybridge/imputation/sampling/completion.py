@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from pybridge.data.table import Table
+from pybridge.imputation.engine.chains import filled_rows
 from pybridge.imputation.model.specification import Specification
 from pybridge.imputation.sampling.batch import Batch
 from pybridge.numerics.linalg import Array
@@ -21,18 +22,14 @@ def gather(
     """The batches' cells, placed among the holes of the data as given."""
     cells = {}
     for column in table.columns(spec.known):
-        if column.missing_rows.size:
-            name = column.name
-            cells[name] = np.tile(spec.table[name].values[column.missing_rows], (m, 1))
-            for batch in work:
-                if name in batch.state.cells:
-                    rows = batch.rows[batch.sampler.table[name].missing_rows]
-                    place = (
-                        slice(batch.draws.start, batch.draws.stop),
-                        np.searchsorted(column.missing_rows, rows),
-                    )
-                    cells[name][place] = batch.state.cells.pop(name)
-
+        name, missing = column.name, column.missing_rows
+        if missing.size:
+            cells[name] = np.tile(spec.table[name].values[missing], (m, 1))
+        for batch in work:
+            if name in batch.state.cells:
+                rows = batch.rows[batch.sampler.table[name].missing_rows]
+                draws = slice(batch.draws.start, batch.draws.stop)
+                cells[name][draws, np.searchsorted(missing, rows)] = batch.state.cells.pop(name)
     completion = Completion(table, spec.table, cells, m)
     for derivation in spec.derivations:
         completion.constrain(derivation, random)
@@ -52,19 +49,15 @@ class Completion:
     m: int
 
     def current(self, name: str, rows: Array) -> Array:
-        column = self.table[name]
-        values, open_ = np.tile(column.values[rows], (self.m, 1)), column.missing[rows]
         if name in self.cells:
-            values[:, open_] = self.cells[name][
-                :, np.searchsorted(column.missing_rows, rows[open_])
-            ]
-        return values
+            return filled_rows(self.table[name], self.cells[name], rows)
+        return np.tile(self.table[name].values[rows], (self.m, 1))
 
     def _store(self, name: str, rows: Array, values: Array) -> None:
-        open_ = self.settled[name].missing[rows]
-        if open_.any():
-            places = np.searchsorted(self.table[name].missing_rows, rows[open_])
-            self.cells[name][:, places] = values[:, open_]
+        missing = self.settled[name].missing[rows]
+        if missing.any():
+            places = np.searchsorted(self.table[name].missing_rows, rows[missing])
+            self.cells[name][:, places] = values[:, missing]
 
     def constrain(
         self, derivation: Derivation, random: np.random.Generator, fixed: Collection[str] = ()

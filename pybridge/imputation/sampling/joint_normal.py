@@ -1,75 +1,19 @@
-"""The joint multivariate normal model: its EM estimates, and imputation by data augmentation."""
+"""Imputation under the joint multivariate normal model, by data augmentation."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from pybridge.data.table import Table
-from pybridge.design.study import StudyDesign
 from pybridge.errors import ModelError
 from pybridge.imputation.engine.chains import Chains, Streams
 from pybridge.imputation.engine.layout import Layout
 from pybridge.numerics.linalg import Array
 from pybridge.numerics.normal import Incomplete, moments_of
 from pybridge.numerics.normal import em as run_em
-from pybridge.relations.normal_model import NormalModel, fit_normal
-from pybridge.results import Result, recorded
 
 _RIDGE = 1e-6  # per row: keeps redundant indicators from making the covariance singular
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class NormalEstimates(Result):
-    mean: pd.Series
-    covariance: pd.DataFrame
-    n: int
-    iterations: int
-    model: NormalModel
-
-    def heading(self) -> str:
-        return f"Multivariate normal model by EM: {self.n:,} rows, {self.iterations} iterations"
-
-    def tidy(self) -> pd.DataFrame:
-        deviation = np.sqrt(np.diagonal(self.covariance))
-        return pd.DataFrame(
-            {"term": self.mean.index, "mean": self.mean.to_numpy(), "sd": deviation}
-        )
-
-    def summary(self) -> dict[str, Any]:
-        return {"n": self.n, "iterations": self.iterations}
-
-    def details(self) -> dict[str, Any]:
-        return {"table": self.tidy(), "covariance": self.covariance.to_numpy()}
-
-
-@recorded
-def em(
-    data: pd.DataFrame, columns: Iterable[str] | None = None, *, exclude: Iterable[str] = ()
-) -> NormalEstimates:
-    """The maximum-likelihood mean and covariance (divisor n) of incomplete data, as norm::em.norm.
-
-    Factors enter as indicators.
-    """
-    table = Table(data)
-    StudyDesign(table).require_independent()
-    model = fit_normal(table, columns, exclude)
-    mean, scale, terms = model.centre, model.scale, model.terms
-    covariance = model.moments.covariance * np.outer(scale, scale)
-    covariance[model.apart] = np.nan
-    return NormalEstimates(
-        mean=pd.Series(mean + scale * model.moments.mean, index=terms),
-        covariance=pd.DataFrame(covariance, index=terms, columns=terms),
-        n=model.data.rows,
-        iterations=model.moments.iterations,
-        model=model,
-        notices=model.notices,
-        **table.origin,
-    )
 
 
 class DataAugmentation:

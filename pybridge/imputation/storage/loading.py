@@ -14,12 +14,22 @@ import pyarrow as pa
 from pybridge.data.declarations import Declarations
 from pybridge.data.independence import imputation_number
 from pybridge.data.table import Table
-from pybridge.errors import DataError, Notice, PybridgeError
+from pybridge.errors import DataError, Notice
 from pybridge.files import PathLike
 from pybridge.imputation.imputations import Imputations
 from pybridge.imputation.plan import ColumnPlan, Omission, Plan
 from pybridge.imputation.storage.migration import migrated
 from pybridge.imputation.storage.saving import FORMAT, VERSION
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    pa.ArrowException,
+    KeyError,
+    TypeError,
+    ValueError,
+    OSError,
+    EOFError,
+)
 
 
 def load(path: PathLike, *, independent: bool = False) -> Imputations:
@@ -35,17 +45,7 @@ def load(path: PathLike, *, independent: bool = False) -> Imputations:
     try:
         with zipfile.ZipFile(file) as archive:
             return _restore(archive, str(file.resolve()), independent)
-    except PybridgeError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        pa.ArrowException,
-        KeyError,
-        TypeError,
-        ValueError,
-        OSError,
-        EOFError,
-    ) as error:
+    except _DAMAGE as error:
         raise DataError(
             f"'{path}' is damaged, or is not a file of saved imputations ({error})."
         ) from error
@@ -84,7 +84,7 @@ def _restore(archive: zipfile.ZipFile, source: str, independent: bool) -> Imputa
         stated["independent"] = True
     if number := imputation_number(frame, Declarations()):  # Version 1 took a stack for patients.
         stated["types"] = {number: "continuous"} | stated["types"]
-    table = Table(Declarations(**stated).attached_to(frame), manifest["plan"].get("subject"))
+    table = Table(Declarations(**stated).attached_to(frame), manifest["plan"]["subject"])
     # The stored types stand, whatever today's rules would make of these columns.
     for name, typed in manifest["columns"].items():
         table.restore(name, typed["kind"], tuple(typed["levels"]))

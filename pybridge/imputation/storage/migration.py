@@ -38,7 +38,7 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
     respected = plan.pop("respected", [])
     plan["survival"] = next((label for label in respected if label.startswith("Surv(")), None)
     plan["terms"] = [_variables(label) for label in respected if label != plan["survival"]]
-    plan["time"] = plan["columns"][-1] if plan.get("subject") else None
+    plan["time"] = plan["columns"][-1] if plan.setdefault("subject", None) else None
     for step in plan["steps"]:
         _add_fields(step, plan, respected)
     return manifest

@@ -29,18 +29,13 @@ _DECLARED = ("types", "real", "labels", "codes", "missing", "merged", "independe
 
 def save(imputed: Imputations, path: PathLike, force: bool) -> None:
     table = imputed.table
-    frame, intervals = imputed.frame.copy(deep=False), {}
+    frame = imputed.frame.copy(deep=False)
+    intervals = {}
     for name, dtype in frame.dtypes.items():  # Arrow cannot read back the levels that pd.cut makes.
-        if isinstance(dtype, pd.CategoricalDtype) and isinstance(
-            dtype.categories, pd.IntervalIndex
-        ):
-            bins = dtype.categories
-            intervals[name] = [
-                list(map(str, bins.left)),
-                list(map(str, bins.right)),
-                bins.closed,
-                str(bins.dtype.subtype),
-            ]
+        bins = getattr(dtype, "categories", None)
+        if isinstance(bins, pd.IntervalIndex):
+            ends = [list(map(str, side)) for side in (bins.left, bins.right)]
+            intervals[name] = [*ends, bins.closed, str(bins.dtype.subtype)]
             frame[name] = frame[name].cat.rename_categories(str)
     try:
         data = pa.Table.from_pandas(frame)

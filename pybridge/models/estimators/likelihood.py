@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from pybridge.data.declarations import spell
 from pybridge.errors import DataError, ModelError
 from pybridge.families.categorical import ORDINAL
 from pybridge.families.likelihood import LikelihoodFamily
@@ -59,4 +58,4 @@ class OwnLikelihood(Estimator):
                 f"Give the order of the levels of '{outcome.label}': --types "
                 f'"{outcome.label}=low,middle,high" (types= in pb.read).'
             )
-        return [outcome.levels[int(v)] if outcome.levels else spell(float(v)) for v in values]
+        return list(map(outcome.word, values))

@@ -64,7 +64,7 @@ def degrees_of_freedom(
     def tolerance(reply: Reply) -> Array:
         theirs = np.array(reply["df"], float)
         if theirs.shape != native.shape:
-            return 0 * native
+            return np.zeros_like(native)
         with np.errstate(all="ignore"):
             close = np.abs(1 / native - 1 / theirs) <= slack(reply)
             return slack(reply) * np.where(close, native * theirs, np.minimum(native, theirs) ** 2)
@@ -81,7 +81,7 @@ def monte_carlo(labels: Sequence[str], ours: Array, m: int, comparisons: int = 0
     def tolerance(reply: Reply) -> Array:
         df, theirs = len(ours) + m - 2, np.array(reply["variance"], float)
         if theirs.shape != ours.shape[1:]:
-            return 0 * ours[0]
+            return np.zeros_like(ours[0])
         variance = (len(ours) * ours.var(axis=0) + (m - 1) * theirs) / df
         critical = critical_t(df, FALSE_ALARM / max(comparisons, len(labels)))
         margin = critical * np.sqrt(variance * (1 / len(ours) + 1 / m))

@@ -8,8 +8,8 @@ from functools import singledispatch
 
 from pybridge.comparison.compare import Comparison
 from pybridge.errors import DataError
+from pybridge.imputation.em import NormalEstimates
 from pybridge.imputation.imputations import Imputations
-from pybridge.imputation.sampling.joint_normal import NormalEstimates
 from pybridge.mnar.delta.adjustment import Sensitivity
 from pybridge.mnar.joint import JointFit
 from pybridge.mnar.mixture import MixtureFit

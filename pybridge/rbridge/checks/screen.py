@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pybridge.imputation.sampling.joint_normal import NormalEstimates
+from pybridge.imputation.em import NormalEstimates
 from pybridge.rbridge.checks.dropout import attendance_in_r
 from pybridge.rbridge.code import Code, Data, call, columns, r
 from pybridge.rbridge.jobs import Job, expect, not_covered
