@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,33 +117,9 @@ def impute(
         formula=parsed,
         family=None if family is None else family_named(family),
     )
-    return impute_study(
-        StudyDesign.of(table, id, time), options, m, iterations, seed, workers, scheduler, progress
-    )
-
-
-def impute_study(
-    design: StudyDesign,
-    options: Options,
-    m: int,
-    iterations: int | None,
-    seed: int | None,
-    workers: int | None,
-    scheduler: str | None = None,
-    progress: Progress = silent,
-) -> Imputations:
+    design = StudyDesign.of(table, id, time)
     with open_workers(workers, scheduler) as pool:
-        run = partial(
-            impute_table,
-            m=m,
-            iterations=iterations,
-            seed=settle_seed(seed),
-            workers=pool,
-            progress=progress,
-        )
-        if design.id:
-            return impute_by_subject(design, options, run)
-        return run(design.table, options)
+        return _impute(design, options, m, iterations, settle_seed(seed), pool, progress)
 
 
 def impute_afresh(
@@ -157,13 +132,21 @@ def impute_afresh(
     progress: Progress = silent,
 ) -> Imputations:
     """Just as `impute` would from the table's data, whichever columns have been typed since."""
-    table = Table(
-        design.table.declarations.attached_to(design.table.frame.copy(deep=False)), design.id
-    )
-    design = design.on(table)
+    data = design.table.declarations.attached_to(design.table.frame.copy(deep=False))
+    design = design.on(Table(data, design.id))
     design.require_independent()
-    imputed = impute_study(design, options, m, iterations, seed, workers, None, progress)
-    return imputed.returned_by("")
+    with open_workers(workers) as pool:
+        imputed = _impute(design, options, m, iterations, settle_seed(seed), pool, progress)
+    return replace(imputed, table=imputed.table.disclosed())
+
+
+def _impute(design: StudyDesign, options: Options, *settings: Any) -> Imputations:
+    """`settings` are those of `impute_table`, from m on."""
+    if design.id:
+        return impute_by_subject(
+            design, options, lambda wide, own: impute_table(wide, own, *settings)
+        )
+    return impute_table(design.table, options, *settings)
 
 
 def impute_table(

@@ -42,7 +42,7 @@ def minimise(
     similar problem, whose first steps then update it by BFGS instead.
     """
     steps, memory = _STEP / 10 * np.eye(len(theta)), [] if memory is None else memory
-    borrowed = _BORROWED_STEPS * bool(memory)
+    borrowed = _BORROWED_STEPS if memory else 0
     with np.errstate(all="ignore"):
         value, gradient = deviance(theta)
         for turn in range(100):
@@ -59,10 +59,8 @@ def minimise(
             step = -axes @ (gradient @ axes / np.maximum(np.abs(sizes), 1e-7))
             near = -step @ gradient < (1e-7 if turn >= borrowed else 1e-10)
             if near and sizes[0] > -1e-4 * sizes[-1]:
-                if (
-                    sizes[0] < 1e-4 * sizes[-1]
-                ):  # At a boundary it tells nothing of the next problem.
-                    memory.clear()
+                if sizes[0] < 1e-4 * sizes[-1]:
+                    memory.clear()  # At a boundary it tells nothing of the next problem.
                 return theta + step
             step /= max(1.0, np.abs(step).max())
             for _ in range(30):

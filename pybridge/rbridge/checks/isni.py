@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.design.panel import GAP
+from pybridge.families.positive import GAMMA
 from pybridge.mnar.selection_model import SelectionModel
 from pybridge.models.repeated import MMRM
+from pybridge.numerics.families import BINOMIAL, GAUSSIAN, QUASIPOISSON
 from pybridge.numerics.linalg import Array
 from pybridge.rbridge.code import NOTHING, Code, block, call, r
 from pybridge.rbridge.jobs import Expected, Job, expect, not_covered
@@ -58,10 +60,11 @@ def isni_jobs(result: Isni) -> Iterator[Job]:
     sample, known = result.sample, ~np.isnan(result.estimate)
     terms, errors = np.array(result.terms)[known], result.std_error[known]
     indices = _indices(result, result.isni, known)
+    family = sample.regression.family
     why_not = ""
     if not result.n_missing:
         why_not = "No outcome is missing."
-    elif result.firth or result.family == "quasipoisson":
+    elif result.firth or family is QUASIPOISSON:
         why_not = "R has no counterpart under Firth's penalty or quasi-likelihood."
     expected = [
         expect("n", ["rows"], result.n, "exact"),
@@ -75,14 +78,14 @@ def isni_jobs(result: Isni) -> Iterator[Job]:
     yield Job("base", _DERIVATIVE, _problems(result), answer, expected, cost=2, why_not=why_not)
 
     formula, weights = sample.regression.formula, sample.problem(range(1)).weights
-    mishandled = result.family not in ("binomial", "poisson") and (weights != 1).any()
+    mishandled = family.free_dispersion and (weights != 1).any()
     replicate = bool(mishandled and (weights == np.rint(weights)).all() and weights.mean() < 50)
     faults = []
-    if result.family == "gamma":
+    if family is GAMMA:
         faults.append(
             "isniglm reverses the sign for the Gamma family, and approximates its dispersion."
         )
-    if formula.offsets and result.family != "gaussian":
+    if formula.offsets and family is not GAUSSIAN:
         faults.append("isniglm leaves the offset out of the variance function.")
     if mishandled and not replicate:
         faults.append("isniglm leaves the weights out of the dispersion.")
@@ -124,10 +127,10 @@ def longitudinal_isni_jobs(result: LongitudinalIsni) -> Iterator[Job]:
     sample, missing = result.sample, result.missing_matrix.formula
     formula = sample.regression.formula
     model = Model(sample.regression, also=tuple(missing.predictors))
-    if isinstance(result.model, MMRM):
-        name = _IN_ISNI.get(result.model.covariance, "")
+    if isinstance(model.model, MMRM):
+        name = _IN_ISNI.get(model.model.covariance, "")
         title = "isnimgm, with its n/(n - p) convention"
-    elif result.family == "binomial":
+    elif sample.regression.family is BINOMIAL:
         name, title = "logistic", "isniglmmbin"
     else:
         name, title = "mixed", "isnilmm"

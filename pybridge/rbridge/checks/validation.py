@@ -9,6 +9,7 @@ import numpy as np
 from pybridge.imputation.imputations import Imputations
 from pybridge.models.checks import FitChecks
 from pybridge.models.performance import checkable
+from pybridge.numerics.families import BINOMIAL, COX
 from pybridge.numerics.tails import critical_t
 from pybridge.rbridge.code import block, call, r
 from pybridge.rbridge.jobs import Expected, Job, expect, not_covered
@@ -23,11 +24,11 @@ _PLAIN_ROWS = "The check covers one unweighted outcome in each row, without Firt
 def fit_checks_job(checks: FitChecks) -> Job:
     fit, first = checks.fit, checks.each.iloc[0].dropna()
     names = ["concordance", "auc", "brier", "largest_residual", "largest_leverage"]
-    if fit.family != "cox":
+    if fit.regression.family is not COX:
         names.append("largest_cooks_distance")
     weighted = (checkable(fit).problem(range(1)).weights != 1).any()
     return Job(
-        "survival" if fit.family == "cox" else "stats",
+        fit.regression.family.in_r[0],
         "fit checks of the first imputation" if fit.pooled else "fit checks",
         answer=r("fit_checks(found[[1]]$fit)"),
         expected=[expect(name, [name], first[name], "glm") for name in names if name in first],
@@ -67,7 +68,7 @@ def optimism_jobs(study: Study) -> Iterator[Job]:
     if not validation:
         return
     fixed = set(question.keep) == set(question.candidates) and not study.imputations
-    if not (fixed and fit.family == "binomial" and validation.unit == "rows"):
+    if not (fixed and fit.regression.family is BINOMIAL and validation.unit == "rows"):
         yield not_covered("the bootstrap validation")
         return
     rows = validation.measures.set_index("measure").loc[["auc", "brier", "calibration_slope"]]
