@@ -57,6 +57,10 @@ class Result(ABC):
         """For a result made from this one to inherit."""
         return {key: getattr(self, key) for key in ("source", "labels", "original", "reading")}
 
+    def seed_to_repeat(self) -> int | None:
+        """The seed that the call which made it would need, if that call drew anything."""
+        return getattr(self, "drawn_seed", getattr(self, "seed", None))
+
     def returned_by(self, call: str) -> Self:
         """As a public function hands it to the user."""
         return replace(self, call=call)
@@ -103,7 +107,7 @@ def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Made:
         result = function(*args, **kwargs)
         shown = {key: value for key, value in kwargs.items() if key != "progress"}
-        if (seed := getattr(result, "drawn_seed", getattr(result, "seed", None))) is not None:
+        if (seed := result.seed_to_repeat()) is not None:
             shown["seed"] = seed
         words = [*map(_argument, args), *(f"{k}={_argument(v)}" for k, v in shown.items())]
         return result.returned_by(f"pb.{function.__name__}({', '.join(words)})")

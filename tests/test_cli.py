@@ -1,6 +1,8 @@
 import errno
+import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +13,17 @@ from pytest import approx
 
 import pybridge as pb
 from pybridge.cli import cli
-from tests.support import DATA, cohort
+from pybridge.cli.command import PYTHON_ONLY, Command
+from pybridge.mnar.reference import METHODS
+from pybridge.options import declared
+from pybridge.options.declared import OPTIONS
+from pybridge.signatures import REQUIRED, parameters
+from pybridge.simulation.amputation import MECHANISMS
+from pybridge.simulation.simulate import DESIGNS
+from pybridge.study.plan_file import KEYS
+from tests.support import DATA, ROOT, cohort
+
+COMMANDS = {name: built for name, built in cli.commands.items() if isinstance(built, Command)}
 
 
 @pytest.fixture(autouse=True)
@@ -250,5 +262,105 @@ def test_help_has_examples_and_needs_no_heavy_import(command):
     assert all(
         part in text for text in helps for part in ("Example:", "--json", "-o,", "--check-r")
     )
-    check = "import sys, pybridge.cli; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+    check = (
+        "import sys; from pybridge.cli import cli\n"
+        "for name in cli.commands: cli([name, '--help'], standalone_mode=False)\n"
+        "sys.exit('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_parameter_is_declared_and_offered(name):
+    built = COMMANDS[name]
+    signature = inspect.signature(getattr(pb, built.function)).parameters
+    wanted = set(built.only or signature) - set(PYTHON_ONLY)
+    assert wanted <= set(OPTIONS)
+    if built.repeated and "model" not in built.repeated.offered:
+        wanted = wanted - {"model"} | {"id", "time"}
+    assert wanted <= {option.name for option in built.params}
+
+
+@pytest.mark.parametrize(
+    "name", sorted({"read", "GEE", "Mixed", "MMRM", *(c.function for c in COMMANDS.values())})
+)
+def test_the_defaults_read_from_the_source_are_the_real_ones(name):
+    real = {}
+    for key, parameter in inspect.signature(getattr(pb, name)).parameters.items():
+        real[key] = REQUIRED if parameter.default is parameter.empty else parameter.default
+        if key in PYTHON_ONLY or real[key] == ():
+            real[key] = None
+    assert parameters(name) == real
+
+
+def test_no_declaration_is_idle():
+    offered = {(c.key, option.name) for c in COMMANDS.values() for option in c.params}
+    assert set(OPTIONS) <= {*KEYS, *(name for _, name in offered)}
+    assert {*declared._REWORDED, *declared._EXCEPTIONS} <= offered
+
+
+def test_the_choices_are_the_librarys():
+    assert set(OPTIONS["design"].kind.choices) == set(DESIGNS)
+    assert OPTIONS["mechanism"].kind.choices == MECHANISMS
+    assert set(declared.declared("reference_based", "method").kind.choices) == set(METHODS)
+
+
+@pytest.mark.parametrize("name", [name for name, built in COMMANDS.items() if built.repeated])
+def test_help_and_reference_name_the_model_that_id_implies(command, name):
+    implied = COMMANDS[name].repeated.implied
+    assert f"the model is {implied}" in command(name, "--help").stdout
+    assert re.search(rf"^\| `{implied}` .*`{name}`", (ROOT / "docs/reference.md").read_text(), re.M)
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("", None),
+        ("--id a", pb.Mixed("a")),
+        ("--id a --ml", pb.Mixed("a", reml=False)),
+        ("--id a --correlation independence", pb.GEE("a", correlation="independence")),
+        ("--id a --time b --model MMRM", pb.MMRM("a", "b")),
+        ("--id a --time b --covariance ar1 --ml", pb.MMRM("a", "b", covariance="ar1", reml=False)),
+    ],
+)
+def test_options_make_the_model(command, monkeypatch, options, model):
+    def isni(formula, data, model=None):
+        raise pb.DataError(repr(model))
+
+    monkeypatch.setattr("pybridge.screens.isni.isni.isni", isni)
+    assert repr(model) in command("isni", "sbp ~ age", "d.csv", *options.split(), code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit d.csv", "one formula"),
+        ("fit d.csv sbp~age -f sbp~bmi", "one formula"),
+        ("fit d.csv sbp~age --model gee", "need --id"),
+        ("fit d.csv sbp~age --id a --random ~1 --correlation ar1", "one --model"),
+        ("fit d.csv sbp~age --contrast age=x", "--contrast: 'x' is not a number"),
+        ("impute d.csv --bounds sbp=1", "--bounds: '1' is not of the form LOW,HIGH"),
+        ("impute d.csv --method no_such:method", "PYTHONPATH"),
+        ("compare d.csv sbp~age -m 1", "x>=2"),
+        ("compare d.csv sbp~age --baseline nothing", "neither a column nor a number"),
+        ("selection-model d.csv sbp~age --gamma 2:1:1", "FROM:TO:STEP"),
+        ("dropout d.csv --outcome sbp", "--id and --time"),
+        ("joint-model d.csv sbp~age --id a", "--id and --time"),
+        ("reference-based d.csv sbp~age --id a --time b --reference c", "--arm"),
+        ("ampute d.csv", "--columns"),
+        ("simulate -f sbp~age", "the data too"),
+    ],
+)
+def test_wrong_usage(command, line, message):
+    assert message in command(*line.split(), code=2).stderr
+
+
+def test_a_report_gives_the_seed_only_if_the_command_drew_one(command):
+    command("impute", "d.csv", "-m", 2, "--workers", 1, "-o", "i.pbi", "-o", "i.html")
+    assert f"--seed {pb.load('i.pbi').seed}" in Path("i.html").read_text()
+    command("sensitivity", "i.pbi", "sbp ~ age", "--delta", "0,1", "--workers", 1, "-o", "s.html")
+    assert "--seed" not in Path("s.html").read_text()
+
+
+def test_every_public_name_loads():
+    assert [name for name in pb.__all__ if not hasattr(pb, name)] == []

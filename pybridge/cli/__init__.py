@@ -10,16 +10,17 @@ from typing import Any
 
 import click
 
-from pybridge.cli import (
+from pybridge.cli.commands import (
     codebook,
-    imputing,
-    longitudinal,
+    comparison,
+    imputation,
     mnar,
-    modelling,
+    models,
     r,
     screens,
     simulation,
     study,
+    weighting,
 )
 from pybridge.cli.delivery import TYPED
 from pybridge.cli.streams import outlasting_reader
@@ -59,13 +60,13 @@ class _Commands(click.Group):
         screens.patterns,
         screens.mcar,
         screens.isni,
-        imputing.impute,
-        imputing.em,
-        modelling.fit,
-        longitudinal.ipw,
-        longitudinal.compare,
-        longitudinal.dropout,
-        longitudinal.mechanism,
+        imputation.impute,
+        imputation.em,
+        models.fit,
+        weighting.ipw,
+        comparison.compare,
+        screens.dropout,
+        screens.mechanism,
         mnar.sensitivity,
         mnar.selection_model,
         mnar.reference_based,

@@ -13,7 +13,6 @@ import click
 
 import pybridge as pb
 from pybridge.cli.progress import progress
-from pybridge.cli.values import Options
 from pybridge.errors import PybridgeError
 from pybridge.files import (
     COMPANION,
@@ -24,12 +23,15 @@ from pybridge.files import (
     require_new_folder,
     require_writable,
 )
-from pybridge.text import listed
+from pybridge.options.declared import OPTIONS
+from pybridge.options.kinds import INPUT
+from pybridge.text import listed, wrapped
 
 if TYPE_CHECKING:
     from pybridge.rbridge.checking import Check
     from pybridge.results import Result
 
+OUTPUT = ("output", "export", "force", "json", "check_r", "r_script")
 R_DISAGREES = 3
 TYPED = "pybridge.arguments"  # the key under which click's context keeps the command as typed
 _WITH_CHECK = {".html": "report", ".htm": "report", ".json": "JSON result", ".xlsx": "workbook"}
@@ -45,46 +47,52 @@ class Writer(NamedTuple):
 
 
 class Delivery:
-    """Made before the work starts, so that a bad output path costs no waiting."""
+    """Made before the work starts, so that a bad output path costs no waiting.
+
+    writers: for the endings that are the command's own.
+    inputs: files that it reads, besides those typed.
+    tables: the paths and kinds of tables that it writes by itself.
+    hint: what to say if no file was asked for.
+    """
 
     def __init__(
         self,
-        options: Options,
+        typed: Mapping[str, Any],
         writers: Mapping[str, Writer] | None = None,
         inputs: Iterable[str | None] = (),
-        data_sets: Iterable[tuple[str | None, str]] = (),
+        tables: Iterable[tuple[str, str]] = (),
+        hint: str = "",
     ) -> None:
-        """`data_sets` are the paths and kinds of files that the command writes by itself."""
-        self.paths: tuple[str, ...] = options.pop("output")
-        self.as_json, self.check_r, self.r_script, self.export, self.force = map(
-            options.pop, ("as_json", "check_r", "r_script", "export", "force")
-        )
-        self.predict: tuple[str, str] | None = options.pop("predict", None)
+        self.typed = typed
+        self.hint = hint
+        self.paths: tuple[str, ...] = typed.get("output", ())
+        self.force = "force" in typed
         self.writers = dict.fromkeys((".csv", ".tsv"), Writer("table of results", _write_tidy))
         self.writers |= dict.fromkeys(FIGURE_ENDINGS, Writer("figure", _write_figure))
         self.writers |= writers or {}
-        new, predicted = self.predict or (None, None)
-        read = [options.get(name) for name in ("data", "external", "codebook", "catalog")]
-        sources = [*read, new, *inputs]
-        tables = [
-            (path, kind) for path, kind in [(predicted, "table of predictions"), *data_sets] if path
-        ]
+        read = [typed.get(name) for name, option in OPTIONS.items() if option.kind is INPUT]
+        sources = [path for path in (*read, *inputs) if path]
+        tables = list(tables)
+        if "predict" in typed:
+            new, predicted = typed["predict"]
+            sources.append(new)
+            tables.append((predicted, "table of predictions"))
         for path, _ in tables:
             _require_ending(path, TABLE_ENDINGS)
         targets = [*((path, self._kind(path)) for path in self.paths), *tables]
-        folders = [folder for folder in (self.export, self.r_script) if folder]
+        folders = [typed[name] for name in ("export", "r_script") if typed.get(name)]
         self.written = [*(path for path, _ in targets), *folders]
         self.files = {*sources, *self.written}
         if len({Path(path).expanduser().resolve() for path in self.written}) < len(self.written):
             raise PybridgeError("Two outputs have the same name.")
         for path, kind in targets:
-            for source in filter(None, sources):
+            for source in sources:
                 require_writable(path, source, force=True)
             require_writable(path, kind=kind, force=self.force)
-        data = [p for p in self.paths if (w := self.writers.get(_ending(p))) and w.is_data]
-        self.companions = [companion_of(Path(path)) for path in data]
+        of_data = [ending for ending, writer in self.writers.items() if writer.is_data]
+        self.companions = [companion_of(Path(p)) for p in self.paths if _ending(p) in of_data]
         for companion in self.companions:
-            require_writable(companion, options.get("codebook"), kind=COMPANION, force=self.force)
+            require_writable(companion, typed.get("codebook"), kind=COMPANION, force=self.force)
         for folder in folders:
             require_new_folder(folder)
 
@@ -95,37 +103,41 @@ class Delivery:
 
     def __call__(self, result: Result) -> None:
         """Native results are out before R starts, so nothing that R does can lose them."""
-        if not self.as_json:
+        as_json = "json" in self.typed
+        script = self.typed.get("r_script")
+        if not as_json:
             click.echo(result.text())
         _notify(result)
         check = None
         try:
             self._write(result, None, self.paths, self.force)
-            if self.predict:
-                _write_predictions(result, *self.predict, self.force)
-            if self.check_r or self.r_script:
+            if "predict" in self.typed:
+                _write_predictions(result, self.typed["predict"], self.force)
+            if "check_r" in self.typed or script:
                 with progress() as show:
                     check = pb.check_r(result, progress=show)
         finally:
-            if self.as_json:
+            if as_json:
                 click.echo(_json(result, check))
         if check is not None:
-            click.echo(f"\n{check.text() if check.versions else check.heading()}", err=self.as_json)
+            click.echo(f"\n{check.text() if check.versions else check.heading()}", err=as_json)
             _notify(check)
             again = [path for path in self.paths if _ending(path) in _WITH_CHECK]
             self._write(result, check, again, force=True)
-        if self.export:
-            pb.export(result, self.export, check=check)
-        if check is not None and self.r_script:
-            check.export(self.r_script)
+        if folder := self.typed.get("export"):
+            pb.export(result, folder, check=check)
+        if check is not None and script:
+            check.export(script)
         for path in self.written:
             click.echo(f"Wrote {path}", err=True)
         for companion in filter(Path.exists, self.companions):
             click.echo(f"Keep {companion} beside it, for its types and labels", err=True)
-        if check is not None and self.check_r and not check.ok:
+        if check is not None and "check_r" in self.typed and not check.ok:
             sys.exit(R_DISAGREES)
         if getattr(result, "interrupted", False):
             sys.exit(1)
+        if self.hint and not self.paths:
+            click.echo(self.hint, err=True)
 
     def _write(
         self, result: Result, check: Check | None, paths: Iterable[str], force: bool
@@ -145,9 +157,9 @@ class Delivery:
         """As typed, without the folders of this machine, and with the seed that was drawn."""
         context = click.get_current_context()
         words = [Path(word).name if word in self.files else word for word in context.meta[TYPED]]
-        seed, typed = getattr(result, "seed", None), context.params
-        if seed is not None and typed.get("seed", 0) is None and not typed.get("plan"):
-            words += ["--seed", str(seed)] * (", seed=" in result.call)
+        unseeded = "seed" in context.params and self.typed.keys().isdisjoint({"seed", "plan"})
+        if unseeded and (seed := result.seed_to_repeat()) is not None:
+            words += ["--seed", str(seed)]
         return shlex.join(["pybridge", *words])
 
 
@@ -162,8 +174,6 @@ def _require_ending(path: str, endings: Iterable[str]) -> None:
 
 
 def _notify(result: Result) -> None:
-    from pybridge.text import wrapped
-
     for notice in result.notices:
         text = f"Note: {notice}"
         click.echo(wrapped(text, "  ") if sys.stderr.isatty() else text, err=True)
@@ -190,7 +200,7 @@ def _write_figure(result: Result, path: str, force: bool) -> None:
     pb.plot(result).save(path, force=force)
 
 
-def _write_predictions(model: Any, path: str, target: str, force: bool) -> None:
+def _write_predictions(model: Any, paths: tuple[str, str], force: bool) -> None:
     from pybridge.io.reading import read_like
     from pybridge.io.writing import write_table
 
@@ -199,6 +209,7 @@ def _write_predictions(model: Any, path: str, target: str, force: bool) -> None:
             "Note: Predictions are hazard ratios, against a row of zeros and reference levels.",
             err=True,
         )
+    path, target = paths
     new = read_like(path, model.original)
     table = new.assign(**model.predict(new).add_prefix("predicted_"))
     write_table(table, target, kind="table of predictions", force=force)

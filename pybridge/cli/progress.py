@@ -21,12 +21,16 @@ class _Clock:
     """Times a task from its first finished part, so that starting the workers does not count."""
 
     def __init__(self) -> None:
-        self.task, self.first, self.start, self.said = "", 0, 0.0, 0.0
+        self.task = ""
+        self.first = 0
+        self.start = self.said = 0.0
 
     def describe(self, task: str, done: int, total: int) -> str:
         now = time.monotonic()
         if task != self.task or not self.first:
-            self.task, self.first, self.start = task, done, now
+            self.task = task
+            self.first = done
+            self.start = now
         if total < _MANY or done < self.first + 3:
             return ""
         left = (now - self.start) / (done - self.first) * (total - done)
@@ -34,7 +38,9 @@ class _Clock:
         return f": {done:,} of {total:,}, about {words} left"
 
     def print(self, task: str, done: int, total: int) -> None:
-        fresh, estimate, now = task != self.task, self.describe(task, done, total), time.monotonic()
+        fresh = task != self.task
+        estimate = self.describe(task, done, total)
+        now = time.monotonic()
         if fresh:
             click.echo(f"{task} ...", err=True)
             self.said = now - _QUIET + 1

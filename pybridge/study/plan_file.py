@@ -14,9 +14,10 @@ from pybridge.data.declarations import EVERY_COLUMN, Declarations
 from pybridge.data.independence import Repeats, imputation_number
 from pybridge.errors import DataError, Notice, distinct, require_known
 from pybridge.files import PathLike, atomic, read_toml
-from pybridge.io.codebook_file import LAYOUT
 from pybridge.io.fingerprint import fingerprint
 from pybridge.io.reading import read, read_like
+from pybridge.options.declared import OPTIONS, reading_options
+from pybridge.options.kinds import INPUT
 from pybridge.results import plain
 from pybridge.study.analysis import analyze
 from pybridge.study.result import Study
@@ -24,44 +25,16 @@ from pybridge.study.settings import Settings
 from pybridge.text import listed
 
 VERSION = 1
-_READING = (*LAYOUT, "codebook", "missing", "real", "types", "labels", "independent")
-_FILES = ("codebook", "catalog")
 _SETTINGS = tuple(part.name for part in fields(Settings))
-_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "text in quotes": (
-        str,
-        (
-            *("data", "external", *_FILES, "fingerprint", "outcome", "family", "id"),
-            *("delimiter", "decimal", "encoding"),
-        ),
-    ),
-    "a list of names": (list | str, ("candidates", "auxiliary", "keep", "exclude")),
-    "a whole number": (
-        int,
-        (
-            "format_version",
-            "m",
-            "iterations",
-            "bootstrap",
-            "bootstrap_m",
-            "seed",
-            "workers",
-            "footer",
-        ),
-    ),
-    "true or false": (bool, ("stepwise", "weighting", "independent")),
-    "text or a number": (str | int | float, ("event", "sheet")),
-    "a row's number, or a list of them": (int | list, ("header",)),
-    "a table, or a list of codes": (dict | list, ("missing",)),
-    "a table": (dict, ("thresholds", "real", "types", "labels")),
-}
+_PASSED_ON = (*_SETTINGS, "workers")
+KEYS = ("format_version", "fingerprint", "data", "external", *reading_options(), *_PASSED_ON)
 
 
 @dataclass(frozen=True)
 class AnalysisPlan:
     content: dict[str, Any] = field(default_factory=dict)
-    folder: Path = Path()
-    """Where its paths start from."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The paths among them, from the working folder rather than the plan's."""
 
     @staticmethod
     def load(path: PathLike) -> AnalysisPlan:
@@ -69,51 +42,42 @@ class AnalysisPlan:
         content = read_toml(file, path, "plan")
         if isinstance(found := content.get("format_version"), int) and found > VERSION:
             raise DataError(f"The plan has format version {found}; upgrade pybridge to run it.")
-        kinds = {key: (words, kind) for words, (kind, keys) in _KINDS.items() for key in keys}
+        files = {}
         for key, value in content.items():
-            require_known(key, kinds, "plan key")
-            words, kind = kinds[key]
-            items = value if isinstance(value, list) and key not in ("header", "missing") else []
-            nested = not all(isinstance(name, str) for name in items)
-            if not isinstance(value, kind) or nested or (kind is int and isinstance(value, bool)):
-                raise DataError(f"In the plan, {key} must be {words}, not {value!r}.")
-        return AnalysisPlan(content, file.parent)
-
-    def path(self, key: str) -> str | None:
-        given = self.content.get(key)
-        return str(self.folder / Path(given).expanduser()) if given else None
+            require_known(key, KEYS, "plan key")
+            OPTIONS[key].kind.check(f"In the plan, {key}", value)
+            if OPTIONS[key].kind is INPUT and value:
+                files[key] = str(file.parent / Path(value).expanduser())
+        return AnalysisPlan(content, files)
 
     def read(self, path: PathLike | None = None, **options: Any) -> pd.DataFrame:
-        if not (path := path or self.path("data")):
+        if not (path := path or self.files.get("data")):
             raise DataError("Name the data file, here or as data in a plan.")
-        stated = {key: self.content[key] for key in _READING if key in self.content}
-        stated |= {key: self.path(key) for key in _FILES if key in stated}
+        content = self.content | self.files
+        stated = {key: content[key] for key in reading_options() if key in content}
         if isinstance(stated.get("missing"), list):
             stated["missing"] = {EVERY_COLUMN: stated["missing"]}
         return read(path, **Declarations(options=stated).given(**options).options)
 
     def run(self, data: pd.DataFrame, **changes: Any) -> Study:
         """`changes` are arguments of `analyze`, and the result notes where they depart from it."""
-        options = {k: v for k, v in self.content.items() if k in (*_SETTINGS, "workers")}
-        if "thresholds" in changes and isinstance(changes["thresholds"], dict):
-            changes["thresholds"] = options.get("thresholds", {}) | changes["thresholds"]
-        departs = [
-            k
-            for k in _SETTINGS
-            if self.content and changes.get(k, options.get(k)) != options.get(k)
-        ]
-        if external := "external" not in changes and self.path("external"):
-            options["external"] = read_like(external, data)
-        if "outcome" not in (options := options | changes):
+        planned = {key: value for key, value in self.content.items() if key in _PASSED_ON}
+        if isinstance(changes.get("thresholds"), dict):
+            changes["thresholds"] = planned.get("thresholds", {}) | changes["thresholds"]
+        options = planned | changes
+        if "external" in self.files and "external" not in changes:
+            options["external"] = read_like(self.files["external"], data)
+        if "outcome" not in options:
             raise DataError("Name the outcome, here or in a plan.")
         data, notices = self._as_first_run(data, options)
         study = analyze(data, **options)
-        if departs:
-            notices.append(
-                Notice("departs_from_plan", f"This run departs from its plan in {listed(departs, quote='')}.")
-            )
+        departs = [key for key in _SETTINGS if options.get(key) != planned.get(key)]
+        if self.content and departs:
+            fact = f"This run departs from its plan in {listed(departs, quote='')}."
+            notices.append(Notice("departs_from_plan", fact))
         if (expected := self.content.get("fingerprint")) and expected != _fingerprint(study):
-            notices.append(Notice("other_data", "These data differ from those for which the plan was written."))
+            fact = "These data differ from those for which the plan was written."
+            notices.append(Notice("other_data", fact))
         return replace(study, notices=distinct(notices, study.notices))
 
     def _as_first_run(
@@ -128,7 +92,8 @@ class AnalysisPlan:
         name = number or (repeats and repeats.column)
         if not name or self.content["fingerprint"] != fingerprint(data, options.get("external")):
             return data, []
-        notice = Notice("repeats_as_stored", 
+        notice = Notice(
+            "repeats_as_stored",
             f"By '{name}', each patient has several rows. They are taken as independent only to "
             "repeat the stored run, whose standard errors are therefore too small.",
             "Run the analysis anew, with one row for each patient.",
@@ -139,13 +104,28 @@ class AnalysisPlan:
 
 
 def run_plan(path: PathLike, data: pd.DataFrame | None = None, **changes: Any) -> Study:
-    """Run the analysis in a plan file, on the file that it names or on `data` as they are."""
+    """Run the analysis in a plan file, on the file that it names or on `data` as they are.
+
+    `changes` are arguments of `analyze`. They win over the plan, with a notice.
+
+    >>> with open("prespecified.toml", "w") as plan:
+    ...     print('outcome = "apache"', "m = 2", "bootstrap = 0", "seed = 1", sep="\\n", file=plan)
+    >>> data = pb.demo_cohort()[["apache", "male"]]
+    >>> pb.run_plan("prespecified.toml", data, seed=2, workers=1).notices[0].code
+    'departs_from_plan'
+    """
     plan = AnalysisPlan.load(path)
     return plan.run(plan.read() if data is None else data, **changes)
 
 
 def write_plan(study: Study, path: PathLike, *, force: bool = False) -> None:
-    """Write the plan that repeats this study exactly. `force` replaces one that was edited."""
+    """Write the plan that repeats this study exactly. `force` replaces one that was edited.
+
+    >>> data = pb.demo_cohort()[["apache", "male"]]
+    >>> pb.write_plan(pb.analyze(data, "apache", bootstrap=0, seed=7, workers=1), "plan.toml")
+    >>> pb.run_plan("plan.toml", data, workers=1).seed
+    7
+    """
     if not isinstance(study, Study):
         raise DataError(f"write_plan takes the result of analyze, not a {type(study).__name__}.")
     with atomic(path, study.source, kind="plan", force=force) as scratch:
@@ -158,7 +138,8 @@ def plan_text(study: Study, folder: Path | None = None) -> str:
 
     options = dict(Declarations.of(study.original).options) if study.original is not None else {}
     sources = {"data": study.source, "external": study.external and study.external.source}
-    sources |= {key: options.pop(key, None) for key in _FILES}
+    files = [key for key in reading_options() if OPTIONS[key].kind is INPUT]
+    sources |= {key: options.pop(key, None) for key in files}
     paths = {
         key: Path(os.path.relpath(source, folder or Path(source).parent)).as_posix()
         for key, source in sources.items()

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any
 
-from pybridge.errors import DataError, require_whole
+from pybridge.data.declarations import as_names
+from pybridge.options.declared import OPTIONS
+from pybridge.options.kinds import NAMES
+from pybridge.parallel import settle_seed
 from pybridge.selection.thresholds import Thresholds
-from pybridge.validation.bootstrap import INNER_M
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,17 +27,25 @@ class Settings:
     stepwise: bool = False
     weighting: bool = False
     bootstrap: int = 0
-    bootstrap_m: int = INNER_M
+    bootstrap_m: int | None = None
     id: str | None = None
     seed: int
     thresholds: Thresholds = field(default_factory=Thresholds)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.outcome, str):
-            raise DataError(f"outcome is a column's name, not a {type(self.outcome).__name__}.")
-        for name, least in (("m", 2), ("iterations", 1), ("bootstrap", 0), ("bootstrap_m", 2)):
-            if (value := getattr(self, name)) is not None:
-                require_whole(value, name, least)
-        for name in ("stepwise", "weighting"):
-            if getattr(self, name) not in (True, False):
-                raise DataError(f"{name} is true or false, not {getattr(self, name)!r}.")
+    @staticmethod
+    def of(arguments: Mapping[str, Any]) -> Settings:
+        """From the arguments of `analyze`, checked as a plan's are."""
+        given = dict(arguments)
+        given["seed"] = settle_seed(given["seed"])
+        given["thresholds"] = Thresholds.of(given["thresholds"])
+        values: dict[str, Any] = {}
+        for part in fields(Settings):
+            value = given[part.name]
+            kind = OPTIONS[part.name].kind
+            if kind is NAMES and isinstance(value, Iterable):
+                value = tuple(as_names(value))
+            if value is not None or part.default is MISSING:
+                kind.check(part.name, value)
+                values[part.name] = value
+        values["exclude"] = tuple(as_names([*values.get("exclude", ()), *as_names(given["id"])]))
+        return Settings(**values)

@@ -1,7 +1,5 @@
 """`pybridge r install` and `pybridge r status`."""
 
-from __future__ import annotations
-
 import json
 
 import click

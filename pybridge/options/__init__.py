@@ -1,0 +1,1 @@
+"""Each option, declared once for Python, the command line and plans."""
