@@ -13,7 +13,7 @@ from pybridge.imputation.engine.visit import Visit as Visit
 from pybridge.imputation.imputations import Imputations as Imputations
 from pybridge.imputation.impute import impute as impute
 from pybridge.imputation.sampling.joint_normal import em as em
-from pybridge.imputation.storage.archive import load as load
+from pybridge.imputation.storage.loading import load as load
 from pybridge.imputation.storage.long_form import from_long as from_long
 from pybridge.io.codebook import codebook as codebook
 from pybridge.io.declaring import declare as declare

@@ -70,8 +70,8 @@ class Run:
     def _read(self) -> Any:
         if not self.command.imputations:
             return self._read_table()
-        from pybridge.imputation.storage.archive import is_saved
         from pybridge.imputation.storage.long_form import is_long_form
+        from pybridge.imputation.storage.saving import is_saved
         from pybridge.io.formats.r_files import NoDataFrame
 
         path = self.typed["data"]

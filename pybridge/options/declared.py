@@ -49,7 +49,7 @@ OPTIONS = {
         table("[COLUMN=]VALUES", parsing.missing_codes).taking(dict | list, "a table or a list"),
         "Values that mean missing, as in smoker=7,9. Without a column, in the whole file.",
     ),
-    "real": Option(table("COLUMN=VALUES", parsing.codes), "Real values that look like those."),
+    "real": Option(table("COLUMN=VALUES", parsing.codes), "Values that only look missing."),
     "types": Option(
         by_column("COLUMN=TYPE", lambda text, _: text.split(",")),
         "continuous, binary, nominal, ordinal, identifier, date, text, or ordered levels: "
@@ -115,7 +115,7 @@ OPTIONS = {
     "predict": Option(Kind("NEW OUT"), "Predict for the rows of the file NEW, into the table OUT."),
     # Imputing
     "m": Option(whole(2), "Imputations.", "--m -m"),
-    "iterations": Option(whole(1), "Sweeps of each chain. By default, until they mix."),
+    "iterations": Option(whole(1), "Sweeps of each chain. By default, more if they mix slowly."),
     "method": Option(
         by_column("[COLUMN=]NAME", parsing.method, or_all=True),
         "How to impute: lrd, pmm, norm, negbin, tobit, logreg, polyreg, polr, cart, mvn, or your "

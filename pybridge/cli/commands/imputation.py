@@ -20,7 +20,7 @@ def impute(run: Run) -> None:
     Example:
       pybridge impute icu.csv --m 30 --seed 1 -o icu.pbi -o imputation.html
     """
-    from pybridge.imputation.storage.archive import ENDING
+    from pybridge.imputation.storage.saving import ENDING
 
     export = partial(pb.Imputations.export, **run.values(["style"]))
     writers = dict.fromkeys(TABLE_ENDINGS, Writer("long table", export, is_data=True))
