@@ -31,8 +31,11 @@ def parameters(name: str) -> dict[str, Any]:
     definition = next(node for node in module if getattr(node, "name", None) == name)
     if isinstance(definition, ast.ClassDef):
         fields = [node for node in definition.body if isinstance(node, ast.AnnAssign)]
-        found = {ast.unparse(field.target): _default(field.value) for field in fields}
-        return {key: default for key, default in found.items() if key != "_"}  # _: KW_ONLY
+        return {
+            ast.unparse(field.target): _default(field.value)
+            for field in fields
+            if not ast.unparse(field.annotation).startswith(("ClassVar", "KW_ONLY"))
+        }
     assert isinstance(definition, ast.FunctionDef)
     taken = definition.args
     names = [argument.arg for argument in (*taken.args, *taken.kwonlyargs)]

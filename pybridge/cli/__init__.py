@@ -1,7 +1,5 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import signal
@@ -36,16 +34,14 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except PybridgeError as error:
+        except BrokenPipeError:
+            raise
+        except (PybridgeError, OSError) as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
             raise click.ClickException(
                 f"Out of memory. {error} Lower m, or name fewer columns."
             ) from error
-        except OSError as error:
-            if isinstance(error, BrokenPipeError):
-                raise
-            raise click.ClickException(str(error)) from error
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from pybridge.data.declarations import as_names
@@ -27,7 +27,7 @@ class Settings:
     stepwise: bool = False
     weighting: bool = False
     bootstrap: int = 0
-    bootstrap_m: int | None = None
+    bootstrap_m: int = 0
     id: str | None = None
     seed: int
     thresholds: Thresholds = field(default_factory=Thresholds)
@@ -44,7 +44,7 @@ class Settings:
             kind = OPTIONS[part.name].kind
             if kind is NAMES and isinstance(value, Iterable):
                 value = tuple(as_names(value))
-            if value is not None or part.default is MISSING:
+            if value is not None or part.default not in (None, ()):
                 kind.check(part.name, value)
                 values[part.name] = value
         values["exclude"] = tuple(as_names([*values.get("exclude", ()), *as_names(given["id"])]))
