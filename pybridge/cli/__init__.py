@@ -1,7 +1,5 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import signal
@@ -10,16 +8,17 @@ from typing import Any
 
 import click
 
-from pybridge.cli import (
+from pybridge.cli.commands import (
     codebook,
-    imputing,
-    longitudinal,
+    comparison,
+    imputation,
     mnar,
-    modelling,
+    models,
     r,
     screens,
     simulation,
     study,
+    weighting,
 )
 from pybridge.cli.delivery import TYPED
 from pybridge.cli.streams import outlasting_reader
@@ -35,16 +34,14 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except PybridgeError as error:
+        except BrokenPipeError:
+            raise
+        except (PybridgeError, OSError) as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
             raise click.ClickException(
                 f"Out of memory. {error} Lower m, or name fewer columns."
             ) from error
-        except OSError as error:
-            if isinstance(error, BrokenPipeError):
-                raise
-            raise click.ClickException(str(error)) from error
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)
@@ -59,13 +56,13 @@ class _Commands(click.Group):
         screens.patterns,
         screens.mcar,
         screens.isni,
-        imputing.impute,
-        imputing.em,
-        modelling.fit,
-        longitudinal.ipw,
-        longitudinal.compare,
-        longitudinal.dropout,
-        longitudinal.mechanism,
+        imputation.impute,
+        imputation.em,
+        models.fit,
+        weighting.ipw,
+        comparison.compare,
+        screens.dropout,
+        screens.mechanism,
         mnar.sensitivity,
         mnar.selection_model,
         mnar.reference_based,
