@@ -11,9 +11,8 @@ MAX_COLUMNS = 2_000  # in one model, each indicator of a factor counting as one
 MAX_LEVELS = 500
 MAX_CELLS = 20_000_000_000  # rows x columns x m
 MAX_VISITS = 50
-SMALLEST_GROUP = (
-    5  # subjects behind a level or a mean that is shown: fewer could point to a patient
-)
+SMALLEST_GROUP = 5  # subjects behind a level or a mean shown: fewer could point to a patient
+EXACT_INTEGERS = 2**53  # A double holds every whole number up to this.
 _ALWAYS_FITS = 50e6  # bytes
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 import signal
 import warnings
@@ -66,19 +67,7 @@ class Workers:
             elif count <= 1:
                 yield from map(function, items)
             else:
-                from joblib import Parallel, delayed
-
-                kind: dict[str, Any] = {"backend": "threading"}
-                if processes:  # Ctrl-C is the parent's to handle.
-                    kind = {
-                        "initializer": signal.signal,
-                        "initargs": (signal.SIGINT, signal.SIG_IGN),
-                    }
-                    function = partial(_on_one_thread, function)
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", ".* tasks", module="joblib")
-                    run = Parallel(count, return_as="generator", **kind)
-                    yield from run(delayed(function)(item) for item in items)
+                yield from _in_parallel(function, items, count, processes)
 
 
 ALONE = Workers()
@@ -92,8 +81,23 @@ def open_workers(workers: int | None, scheduler: str | None = None) -> Iterator[
 
         workers = cpu_count()
     require_whole(workers, "workers", 1)
-    with one_blas_thread(), connected(scheduler) if scheduler else nullcontext() as cluster:
+    connection = connected(scheduler) if scheduler else nullcontext()
+    with one_blas_thread(), connection as cluster:
         yield Workers(workers, cluster)
+
+
+def _in_parallel(
+    function: Callable[[Item], Value], items: Sequence[Item], count: int, processes: bool
+) -> Iterator[Value]:
+    from joblib import Parallel, delayed
+
+    options: dict[str, Any] = {"backend": "threading"}
+    if processes:  # Ctrl-C is the parent's to handle.
+        options = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+        function = partial(_on_one_thread, function)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* tasks", module="joblib")
+        yield from Parallel(count, return_as="generator", **options)(map(delayed(function), items))
 
 
 def _on_one_thread(function: Callable[[Item], Value], item: Item) -> Value:
@@ -103,8 +107,9 @@ def _on_one_thread(function: Callable[[Item], Value], item: Item) -> Value:
 
 def batches(count: int, most: int) -> list[range]:
     """0..count-1 in near-equal runs of at most `most`: one, or an even number for two cores."""
-    parts = -(-count // max(1, most))
-    parts = 1 if parts == 1 else min(count, parts + parts % 2)
+    parts = math.ceil(count / max(1, most))
+    if parts > 1:
+        parts = min(count, parts + parts % 2)
     return [range(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 

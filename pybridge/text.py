@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from textwrap import fill
+from collections.abc import Callable, Iterable
+from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHARES = ("coverage", "power", "exact", "fmi")
+_SHARES = ("coverage", "power", "exact", "fmi")  # columns shown to three decimals
+_WIDTH = 96
 
 
 def listed(items: Iterable[object], *, quote: str = "'", most: int = 8) -> str:
@@ -27,11 +28,20 @@ def counted(number: int, noun: str) -> str:
 
 def wrapped(text: str, indent: str = "") -> str:
     """Each line of `text`, folded to the width of a terminal."""
-    return "\n".join(fill(line, 96, subsequent_indent=indent) for line in text.splitlines())
+    return "\n".join(fill(line, _WIDTH, subsequent_indent=indent) for line in text.splitlines())
 
 
 def bullets(sentences: Iterable[str]) -> str:
     return wrapped("\n".join(f"- {sentence}" for sentence in sentences), "  ")
+
+
+def commented(texts: Iterable[str], width: int) -> list[str]:
+    """As comments in R or TOML. A text may hold a column's name, which must not end the line."""
+    lines = []
+    for text in texts:
+        printable = "".join(c if c.isprintable() else " " for c in text)
+        lines += [f"# {line}" for line in wrap(printable, width)] or ["#"]
+    return lines
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -69,17 +79,18 @@ def text_table(frame: pd.DataFrame) -> str:
 
 def rounded(frame: pd.DataFrame) -> dict[Any, list[str]]:
     """Every cell as text."""
+    return {name: list(map(_style_of(name), cells)) for name, cells in frame.items()}
 
-    def words(name: object, cells: pd.Series) -> list[str]:
-        if name == "p_value":
-            return list(map(p_text, cells))
-        if str(name).removesuffix("_mc") in _SHARES:
-            return ["-" if math.isnan(share) else f"{share:.3f}" for share in cells]
-        return list(map(cell, cells))
 
-    def cell(value: Any) -> str:
-        if isinstance(value, float):
-            return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e7 else number(value, 4)
-        return "-" if value is None else str(value)
+def _style_of(column: object) -> Callable[[Any], str]:
+    if column == "p_value":
+        return p_text
+    if str(column).removesuffix("_mc") in _SHARES:
+        return lambda share: "-" if math.isnan(share) else f"{share:.3f}"
+    return _cell_text
 
-    return {name: words(name, cells) for name, cells in frame.items()}
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e7 else number(value, 4)
+    return "-" if value is None else str(value)

@@ -13,7 +13,7 @@ import numpy as np
 from pybridge.data.cells import LIMIT, Cells
 from pybridge.data.declarations import Declarations, numbers_among, spell
 from pybridge.data.identifiers import FEW, named_like_visit
-from pybridge.data.independence import headcounts
+from pybridge.data.independence import positions_in, subjects_per_code
 from pybridge.errors import DataError
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
@@ -25,10 +25,21 @@ _POSITIVE = [*_NINES, *_REPEATED, 9.9, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9,
 CODES = np.array(sorted({*_POSITIVE, *(-code for code in _POSITIVE)}))
 """The customary ones, which need less evidence than other values."""
 
-_AGAIN = 3  # subjects: "again and again"
-_STEPS = 3  # a gap of this many of the nearest steps is a break
-_NEAREST = 5  # the steps that a gap is compared with, and the most codes at one end
+_LARGEST = 1e100  # that can be computed with
 _SHOWN = 4  # columns in a message
+_MOST_CODES = 5  # at one end of a column
+_RECURRING = 3  # subjects with a value, for it to be more than an outlier
+_NEAREST = 5  # steps between other values, with which a gap is compared
+_BREAK = 3  # A gap of this many of those steps is a break.
+_EDGE = 3  # other values, whose counts show whether a tail runs on
+_COMPARABLE = 3  # Two counts within this ratio are of a size.
+_MOST_NEGATIVE = 0.2  # the share of subjects beyond which negative values are real
+_SPIKES = (999, 9999)
+_TICK_BOX_CODE = 90  # the least code beside a single value
+_ONE_DIGIT = 10  # Below this, a customary code could as well be a score.
+_WIDEST_DOSE_GAP = 10  # ranges of the other values
+_LEAST_PULL = 0.1  # of codes on the mean, in those ranges,
+_LEAST_SHARE = 0.01  # with the codes counted as at least this share of the subjects
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ def _remedy(doubt: Doubt) -> list[str]:
 
 
 def number_doubt(
-    name: str, values: Array, known: Declarations, subject: Array | None
+    name: str, values: Array, declarations: Declarations, subject: Array | None
 ) -> Doubt | None:
     """What must be settled before these numbers are used."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -89,23 +100,23 @@ def number_doubt(
         rows = np.flatnonzero(np.isinf(values))
         where = f"data {'row' if len(rows) == 1 else 'rows'} {listed(rows + 1, quote='')}"
         return Doubt(name, f"is infinite in {where}", tuple(map(spell, np.unique(values[rows]))))
-    if max(-low, high) > 1e100:
+    if max(-low, high) > _LARGEST:
         return Doubt(name, f"holds {max(-low, high):.3g}, too large to compute with; rescale it")
     ends = np.array([low, high])
-    possible = (_customary(ends) | (ends % 1 == 0)).any() or low < 999 < high
-    if name in known.audited or not possible:
+    possible = (_customary(ends) | (ends % 1 == 0)).any() or low < min(_SPIKES) < high
+    if name in declarations.audited or not possible:
         return None
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    heads = counts
+    subjects = counts
     if subject is not None:
-        positions = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
-        heads = headcounts(positions, subject)
-    suspect = _suspected(distinct, heads, named_like_visit(name))
-    suspect[suspect] = ~np.isin(_tidied(distinct[suspect]), numbers_among(known.real.get(name, [])))
+        subjects = subjects_per_code(positions_in(distinct, values), subject)
+    suspect = _suspected(distinct, subjects, named_like_visit(name))
+    real = numbers_among(declarations.real.get(name, []))
+    suspect[suspect] = ~np.isin(_tidied(distinct[suspect]), real)
     if not suspect.any():
         return None
     codes = [spell(code) for code in _tidied(distinct[suspect]).tolist()]
-    labels = known.codes.get(name, {})
+    labels = declarations.codes.get(name, {})
     shown = [f"{code} ('{labels[code]}')" if code in labels else code for code in codes]
     return Doubt(
         name,
@@ -119,18 +130,17 @@ def number_doubt(
 
 def stray_doubt(name: str, cells: Cells) -> Doubt:
     """The words in a column of numbers."""
-    point, comma = cells.strays("."), cells.strays(",")
-    strays = min(point, comma, key=lambda stray: cells.counts[stray].sum() or np.inf)
-    if (words := cells.content & ~cells.numberlike).any():
-        strays = words
+    strays = cells.content & ~cells.numberlike
+    if strays.any():
+        what = "is not a number"
+        words = zip(cells.spelt(strays), cells.counts[strays], strict=True)
+        harmless = [word for word, n in words if n >= SMALLEST_GROUP or re.fullmatch(LIMIT, word)]
+    else:
+        what = "has another decimal mark than the other numbers"
+        strays = min(map(cells.strays, ".,"), key=lambda stray: cells.counts[stray].sum() or np.inf)
+        harmless = []
     rows = np.flatnonzero(cells.by_row(strays, False))
     more = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
-    what = "is not a number" if words.any() else "has another decimal mark than the other numbers"
-    harmless = [
-        word
-        for word, count in zip(cells.spelt(strays), cells.counts[strays], strict=True)
-        if words.any() and (count >= SMALLEST_GROUP or re.fullmatch(LIMIT, word))
-    ]
     return Doubt(
         name,
         f"holds numbers, but a word in data row {rows[0] + 1}{more} {what}; if it is a category, "
@@ -151,8 +161,7 @@ def _extent(values: Array, counts: Array) -> str:
 
 def _tidied(values: Array) -> Array:
     """Single precision stores 999.9 inexactly."""
-    rounded = np.round(values, 3)
-    return np.where(_customary(values), rounded, values)
+    return np.where(_customary(values), np.round(values, 3), values)
 
 
 def _customary(values: Array) -> Array:
@@ -163,29 +172,31 @@ def _customary(values: Array) -> Array:
 def _suspected(values: Array, counts: Array, visits: bool) -> Array:
     """Marks, among sorted distinct values, those that stand apart from all the others."""
     suspect = np.zeros(len(values), bool)
-    for again, end in enumerate((1, -1, 1)):  # Codes at one end can hide those at the other.
-        if again == 2 and not suspect.any():
-            break
-        order = np.flatnonzero(~suspect)[::end]
-        outermost = order[: min(_NEAREST, len(order) - 1)]
+
+    def mark_end(inwards: Array) -> None:
+        outermost = inwards[: min(_MOST_CODES, len(inwards) - 1)]
         for size in range(_code_like(values[outermost], counts[outermost]), 0, -1):
-            outer, inner = order[:size], order[size:]
-            split = _Split(values[outer], counts[outer], values[inner], counts[inner], visits)
-            if split.apart():
+            outer, inner = np.split(inwards, [size])
+            if _Split(values[outer], counts[outer], values[inner], counts[inner], visits).apart():
                 suspect[outer] = True
-                break
+                return
+
+    mark_end(np.flatnonzero(~suspect))
+    mark_end(np.flatnonzero(~suspect)[::-1])
+    if suspect.any():  # Codes at the top can hide those at the bottom.
+        mark_end(np.flatnonzero(~suspect))
     # A long tail can reach past 999, which then shows as a spike among lone values.
-    spikes = ((values == 999) | (values == 9999)) & (counts >= SMALLEST_GROUP)
+    spikes = np.isin(values, _SPIKES) & (counts >= SMALLEST_GROUP)
     for j in np.flatnonzero(spikes).tolist():
         around = np.delete(counts[max(0, j - FEW) : j + FEW], min(j, FEW))
         in_tail = counts[j:].sum() < counts.sum() / 2
-        suspect[j] |= in_tail and counts[j] > _STEPS * around.max(initial=0)
+        suspect[j] |= in_tail and counts[j] > _COMPARABLE * around.max(initial=0)
     return suspect
 
 
 def _code_like(values: Array, counts: Array) -> int:
     """How many of these, from the first, are customary codes or whole numbers that recur."""
-    recur = np.where(values < 0, counts[values < 0].sum(), counts) >= _AGAIN
+    recur = np.where(values < 0, counts[values < 0].sum(), counts) >= _RECURRING
     plausible = _customary(values) | (recur & (values % 1 == 0))
     return int(np.logical_and.accumulate(plausible).sum())
 
@@ -195,9 +206,9 @@ class _Split:
     """A few values at one end, and the others, both from that end inwards."""
 
     codes: Array
-    tally: Array
+    code_counts: Array
     others: Array
-    weights: Array
+    other_counts: Array
     visits: bool
     """The column is named like a schedule, whose spacing is uneven by design."""
 
@@ -211,12 +222,12 @@ class _Split:
 
     @cached_property
     def spread(self) -> float:
-        shares = self.weights / self.weights.sum()
+        shares = self.other_counts / self.other_counts.sum()
         return float(np.sqrt(shares @ (self.others - shares @ self.others) ** 2))
 
     @property
     def share(self) -> float:
-        return self.tally.sum() / (self.tally.sum() + self.weights.sum())
+        return self.code_counts.sum() / (self.code_counts.sum() + self.other_counts.sum())
 
     def apart(self) -> bool:
         return (self.customary or not self.visits) and (self._by_sign() or self._by_gap())
@@ -225,38 +236,41 @@ class _Split:
         """Negative where nothing else is: not the tail of a change, nor one choice of a few."""
         if len(self.others) < 2 or not self.codes.max() < 0 <= self.others.min():
             return False
-        if self.customary or self.tally.sum() < _AGAIN:
+        if self.customary or self.code_counts.sum() < _RECURRING:
             return self.customary
-        edge = self.weights[:_STEPS]
-        thin = edge[0] < self.weights.max() / 2
-        smooth = len(self.codes) > 1 and _STEPS * self.tally[-1] >= edge[0]
+        edge = self.other_counts[:_EDGE]
+        thin = edge[0] < self.other_counts.max() / 2
+        smooth = len(self.codes) > 1 and _COMPARABLE * self.code_counts[-1] >= edge[0]
         near = self.gap <= max(1, self.spread)
-        tail = near and self.tally.max() <= 2 * edge.mean() and (thin or smooth)
-        return not tail and self.share < 1 / _NEAREST
+        tail = near and self.code_counts.max() <= 2 * edge.mean() and (thin or smooth)
+        return not tail and self.share < _MOST_NEGATIVE
 
     def _by_gap(self) -> bool:
-        if len(self.others) == 1:  # a tick box
-            return self.customary and np.abs(self.codes).min() > 90 and abs(self.others[0]) < 10
+        if len(self.others) == 1:
+            far = np.abs(self.codes).min() > _TICK_BOX_CODE
+            return self.customary and far and abs(self.others[0]) < _ONE_DIGIT
         step = np.abs(np.diff(self.others[: _NEAREST + 1])).max()
         if self.gap < min(2 * step, self.spread):
             return False
         # A scale ends abruptly, unlike a tail. Then one unused value is gap enough.
-        abrupt = self.weights[0] >= max(SMALLEST_GROUP, self.weights.max() / _STEPS)
+        abrupt = self.other_counts[0] >= max(SMALLEST_GROUP, self.other_counts.max() / _COMPARABLE)
         if self.customary and abrupt and self.gap >= 2 * step and not self.visits:
             return True
-        if self.tally.sum() < _AGAIN:  # A lone code must be customary, and far out.
-            plain = self.others[~_customary(self.others) | (np.abs(self.others) < 10)]
+        if self.code_counts.sum() < _RECURRING:  # A lone code must be customary, and far out.
+            plain = self.others[~_customary(self.others) | (np.abs(self.others) < _ONE_DIGIT)]
             return self.customary and bool(plain.size and self.gap > 2 * np.ptp(plain) > 0)
         if not (_customary(self.codes).any() or self._matters()):
             return False
         measured = len(self.others) > FEW  # Then the steps in the tail are long by chance.
-        broken = self.gap >= _STEPS * step or (measured and self.gap > 2 * self.spread)
+        broken = self.gap >= _BREAK * step or (measured and self.gap > 2 * self.spread)
         return broken and self.gap > self.spread
 
     def _matters(self) -> bool:
         """For other digits: not doses, which are about equally common, nor a heaped tail."""
-        even = len(self.others) <= FEW and 0.5 < self.tally.mean() / self.weights.mean() < 2
-        if (even and self.gap <= 10 * np.ptp(self.others)) or self.share > 0.5:
+        span = np.ptp(self.others)
+        even = 0.5 < self.code_counts.mean() / self.other_counts.mean() < 2
+        doses = even and len(self.others) <= FEW and self.gap <= _WIDEST_DOSE_GAP * span
+        if doses or self.share > 0.5:
             return False
         below_zero = self.codes.max() <= 0 < self.others.min()
-        return below_zero or max(self.share, 0.01) * self.gap > 0.1 * np.ptp(self.others)
+        return below_zero or max(self.share, _LEAST_SHARE) * self.gap > _LEAST_PULL * span

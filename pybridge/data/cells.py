@@ -15,23 +15,20 @@ import pyarrow.compute as pc
 from pybridge.data.declarations import numbers_among
 from pybridge.numerics.linalg import Array
 
-# In lower case. The first set never names a level; the second may; the third does among words.
-ALWAYS_MISSING = (
-    ".",
-    "..",
-    "nan",
-    "<na>",
-    "#n/a",
-    "#null!",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-)
-DOUBTFUL = ("na", "n/a", "n.a.", "null")
+# Markers of a missing value, in lower case.
+_SPREADSHEET_ERRORS = ("#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!")
 _SPECIAL = [f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz"]  # of SAS and Stata
-MISSING_AMONG_NUMBERS = ("-", "--", "–", "—", "?", "missing", "unknown", *_SPECIAL)
-MARKERS = ALWAYS_MISSING + DOUBTFUL + MISSING_AMONG_NUMBERS
+_MISSING_AMONG_NUMBERS = ("-", "--", "–", "—", "?", "missing", "unknown", *_SPECIAL)
+ALWAYS_MISSING = (".", "..", "nan", "<na>", *_SPREADSHEET_ERRORS)
+DOUBTFUL = ("na", "n/a", "n.a.", "null")  # which may also name a level
+_MARKERS = ALWAYS_MISSING + DOUBTFUL + _MISSING_AMONG_NUMBERS
+
+SAMPLED_WORDS = 2000  # distinct ones, searched for digits and decimal marks
+_SAMPLED_NUMBERS = 50  # searched for two spellings
+_MOST_DOSES = 10  # distinct values with a unit that are still levels
+_MOST_NUMBERED_LEVELS = 5  # distinct numbers that a column of mostly words may have
+_DATED_SHARE = 0.8  # of the cells, in a column of dates
+_FAR_BELOW_THOUSANDS = 100
 
 _UNIT = r"^[$€£¥] ?|(?: ?[$€£¥%‰]| ?°[CF]| [A-Za-zμ][A-Za-zμ/]{0,7}2?)$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -40,12 +37,14 @@ _DATE = (
     rf"|\d{{1,2}}[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})"
 )
 LIMIT = r"[<>≤≥]=? ?[\d.,]+"  # of detection
+_TITRE = r"^1:\d+$"  # which looks like a time of day
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
+_THOUSANDS = {".": "[, '’]", ",": "[. '’]"}  # the separators that go with each decimal mark
 
 
 def _number_pattern(decimal: str) -> str:
-    point, group = re.escape(decimal), "[, '’]" if decimal == "." else "[. '’]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
+    point = re.escape(decimal)
+    whole = rf"(\d+|[1-9]\d{{0,2}}({_THOUSANDS[decimal]}\d{{3}})+)"
     return rf"^[+-]?(({whole}({point}\d*)?|{point}\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
@@ -72,7 +71,7 @@ class Cells:
         self.blank = self.among([""])
         self.declared_numbers = numbers_among(missing)
         self.declared = self.among([word.strip().lower() for word in missing])
-        self.marker = self.among(MARKERS) & ~self.declared
+        self.marker = self.among(_MARKERS) & ~self.declared
         self.content = ~(self.blank | self.declared | self.marker)
 
     def among(self, words: Sequence[str]) -> Array:
@@ -88,7 +87,7 @@ class Cells:
     def unit(self) -> str | None:
         """A unit or currency on every number. With few distinct values, these are dose levels."""
         content = self.words.filter(self.content)
-        found = re.search(_UNIT, content[0].as_py()) if len(content) > 10 else None
+        found = re.search(_UNIT, content[0].as_py()) if len(content) > _MOST_DOSES else None
         if found is None:
             return None
         carries = pc.starts_with if found.start() == 0 else pc.ends_with
@@ -114,20 +113,19 @@ class Cells:
 
     @cached_property
     def has_digits(self) -> bool:
-        return any(re.search(r"\d", word) for word in self.words[:2000].to_pylist())
+        return any(re.search(r"\d", word) for word in self.words[:SAMPLED_WORDS].to_pylist())
 
     @cached_property
     def mostly_numbers(self) -> bool:
         if not self.has_digits:
             return False
-        numbers, words = self.numberlike, self.content & ~self.numberlike
-        by_cell = self.counts[numbers].sum() > self.counts[words].sum()
-        limits = (
-            words.any()
-            and numbers.sum() > 1
-            and _matches(self.words.filter(words), f"^{LIMIT}$").all()
-        )
-        return bool(by_cell or limits or numbers.sum() > max(5, 2 * words.sum()))
+        numbers = self.numberlike
+        words = self.content & ~numbers
+        if self.counts[numbers].sum() > self.counts[words].sum():
+            return True
+        if numbers.sum() > max(_MOST_NUMBERED_LEVELS, 2 * words.sum()):
+            return True
+        return bool(numbers.sum() > 1 and _matches(self.words.filter(words), f"^{LIMIT}$").all())
 
     @cached_property
     def zero_padded(self) -> bool:
@@ -141,18 +139,15 @@ class Cells:
     def dates(self) -> bool:
         if not self.has_digits:
             return False
-        dated = (
-            self.content & _matches(self.words, _DATE) & ~_matches(self.words, r"^1:\d+$")
-        )  # titres
-        return bool(self.counts[dated].sum() > 0.8 * self.counts[self.content].sum())
+        dated = self.content & _matches(self.words, _DATE) & ~_matches(self.words, _TITRE)
+        return bool(self.counts[dated].sum() > _DATED_SHARE * self.counts[self.content].sum())
 
     def decimal_marks(self) -> tuple[set[str], str | None]:
         """The decimal marks that some number here proves, and a number that reads either way."""
-        sample = self.bare.filter(self.numberlike)[:2000]
-        point, comma = (_matches(sample, _number_pattern(mark)) for mark in ".,")
-        proven = {
-            mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()
-        }
+        sample = self.bare.filter(self.numberlike)[:SAMPLED_WORDS]
+        fits = {mark: _matches(sample, _number_pattern(mark)) for mark in ".,"}
+        fits_both = fits["."] & fits[","]
+        proven = {mark for mark in ".," if (fits[mark] & ~fits_both).any()}
         unclear = sample.filter(_matches(sample, _EITHER_WAY))
         if not len(unclear):
             return proven, None
@@ -161,10 +156,11 @@ class Cells:
 
     def stands_apart(self, decimal: str) -> bool:
         """Whether reading 1,234 as thousands puts it far from every other number."""
-        values = self.numbers(decimal)
+        if (values := self.numbers(decimal)) is None:
+            return False
         grouped = _matches(self.bare, _EITHER_WAY) & ~_matches(self.bare, re.escape(decimal))
-        others = np.abs(values[self.content & ~grouped]) if values is not None else np.zeros(0)
-        return bool(len(others) > grouped.sum() and np.nan_to_num(others).max() < 100)
+        others = np.nan_to_num(np.abs(values[self.content & ~grouped]))
+        return bool(len(others) > grouped.sum() and others.max() < _FAR_BELOW_THOUSANDS)
 
     def numbers(self, decimal: str) -> Array | None:
         """Each word as a number, NaN if it is missing; None if any word is neither."""
@@ -174,8 +170,8 @@ class Cells:
         elif self.strays(decimal).any():
             return None
         else:
-            grouping = "[, '’]" if decimal == "." else "[. '’]"
-            digits = pc.replace_substring_regex(self.bare.filter(self.content), grouping, "")
+            content = self.bare.filter(self.content)
+            digits = pc.replace_substring_regex(content, _THOUSANDS[decimal], "")
             values[self.content] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
         values[np.isin(values, self.declared_numbers)] = np.nan
         return values
@@ -183,8 +179,8 @@ class Cells:
     def respelt(self, values: Array) -> str | None:
         """Two words that became one of these numbers, as "1.1 and 1.10"."""
         words = np.flatnonzero(self.content & np.isfinite(values))
-        twice = words[pd.Index(values[words]).duplicated(keep=False)]
-        for value in np.unique(values[twice][values[twice] % 1 > 0])[:50]:
+        repeated = values[words][pd.Index(values[words]).duplicated()]
+        for value in np.unique(repeated[repeated % 1 > 0])[:_SAMPLED_NUMBERS]:
             spellings = sorted(set(self.spelt(values == value)))
             if len(spellings) > 1:
                 return " and ".join(spellings[:2])
@@ -199,15 +195,14 @@ class Cells:
     def usual_spellings(self, keep: Sequence[str]) -> list[str]:
         """Each word in its commonest spelling, among those that differ in case, spaces or a dot."""
         words = [" ".join(word.split()) for word in self.raw.to_pylist()]
-        keys = [
-            # In genotypes such as AA, Aa and aa, case is the meaning.
-            word
-            if word in keep or re.fullmatch(r"([a-z])\1", key)
-            else " ".join(key.split()).removesuffix(".")
-            for word, key in zip(words, self.lower.to_pylist(), strict=True)
-        ]
+        keys = []
+        for word, lower in zip(words, self.lower.to_pylist(), strict=True):
+            genotype = re.fullmatch(r"([a-z])\1", lower)  # In AA, Aa and aa, case is the meaning.
+            folded = " ".join(lower.split()).removesuffix(".")
+            keys.append(word if genotype or word in keep else folded)
         tally: Counter[tuple[str, str]] = Counter()
         for key, word, count in zip(keys, words, self.counts, strict=True):
             tally[key, word] += count
-        best = dict(sorted(tally, key=lambda pair: (tally[pair], pair)))
-        return [best[key] for key in keys]
+        commonest_last = sorted(tally, key=lambda pair: (tally[pair], pair))
+        usual = dict(commonest_last)
+        return [usual[key] for key in keys]

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.audit import Doubts, number_doubt, stray_doubt
-from pybridge.data.cells import Cells
+from pybridge.data.cells import SAMPLED_WORDS, Cells
 from pybridge.data.cleaning import as_text
-from pybridge.data.declarations import Declarations, spell
+from pybridge.data.declarations import Declarations, is_factor, spell
 from pybridge.data.identifiers import (
     FEW,
     could_be_codes,
@@ -22,7 +22,7 @@ from pybridge.data.identifiers import (
     named_like_identifier,
     named_like_personal,
 )
-from pybridge.data.independence import headcounts
+from pybridge.data.independence import positions_in, subjects_per_code
 from pybridge.errors import DataError, LimitError, require_known
 from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
@@ -38,6 +38,11 @@ UNMODELLED = {
     "sparse": "nearly empty",
     "imputed": "Stata's stored imputations",
 }
+_STATA_IMPUTATION = re.compile(r"_\d+_\w+|_mi_miss")  # a column's name in the wide style
+_SAMPLED_TEXTS = 200  # distinct ones, searched for spaces
+_SPARSE_COUNT = 10  # A column is nearly empty if it has fewer values than this,
+_SPARSE_SHARE = 0.25  # and they fill less than this share of its rows.
+_ROUNDING = 1e-15  # relative: 0.1 + 0.2 and 0.3 are one value
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,8 @@ class Column:
         if not self.modelled or self.kind == "continuous":
             return ""
         common = [self.word(value) for value in self.support if value not in self.rare]
-        parts = [(" < " if self.kind == "ordinal" else ", ").join(common[:FEW])]
+        separator = " < " if self.kind == "ordinal" else ", "
+        parts = [separator.join(common[:FEW])]
         if len(common) > FEW:
             parts.append(f"{len(common) - FEW} more")
         if self.rare:
@@ -135,17 +141,16 @@ class Column:
 
 
 def type_column(
-    name: str, series: pd.Series, known: Declarations, subject: Array | None = None
+    name: str, series: pd.Series, declarations: Declarations, subject: Array | None = None
 ) -> Column:
     """Type a cleaned column, or refuse it if a cell needs the user's decision.
 
     `subject` has each row's, where subjects repeat.
     """
-    declared = known.types.get(name)
-    stored_as_factor = isinstance(series.dtype, pd.CategoricalDtype)
-    if series.dtype.kind in "biuf" or (stored_as_factor and declared == "continuous"):
-        column = _numbers(name, series, known, subject)
-    elif stored_as_factor or as_text(series) is not None:
+    declared = declarations.types.get(name)
+    if series.dtype.kind in "biuf" or (is_factor(series) and declared == "continuous"):
+        column = _numbers(name, series, declarations, subject)
+    elif is_factor(series) or as_text(series) is not None:
         column = _words(name, series, declared, subject)
     elif series.dtype.kind == "c":
         raise DataError(f"'{name}' holds complex numbers; leave it out.")
@@ -159,48 +164,50 @@ def type_column(
             f"indicators alone would need {len(column.levels) * len(series) * 8e-6:,.0f} MB of "
             "memory. Group the levels, or leave the column out."
         )
-    return with_rare(replace(column, label=known.labels.get(name, "")), subject)
+    return with_rare(replace(column, label=declarations.labels.get(name, "")), subject)
 
 
 def with_rare(column: Column, subject: Array | None) -> Column:
     if not (column.levels or column.kind == "binary"):
         return column
-    codes = np.where(column.missing, -1, np.searchsorted(column.support, column.values))
-    rare = column.support[headcounts(codes, subject) < SMALLEST_GROUP]
+    counts = subjects_per_code(positions_in(column.support, column.values), subject)
+    rare = column.support[counts < SMALLEST_GROUP]
     return replace(column, rare=tuple(rare.tolist()))
 
 
-def as_categories(column: Column, kind: str = "nominal") -> Column:
+def as_categories(column: Column) -> Column:
     """Numbers as the codes of a factor."""
-    codes = np.where(column.missing, np.nan, np.searchsorted(column.support, column.values))
-    factor = _factor(column.name, codes, list(map(spell, column.support.tolist())), kind)
+    codes = positions_in(column.support, column.values)
+    factor = _factor(column.name, codes, list(map(spell, column.support.tolist())), "nominal")
     return replace(factor, label=column.label)
 
 
-def _numbers(name: str, series: pd.Series, known: Declarations, subject: Array | None) -> Column:
+def _numbers(
+    name: str, series: pd.Series, declarations: Declarations, subject: Array | None
+) -> Column:
     try:
         values = series.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise DataError(f"'{name}' is declared continuous but holds words.") from None
-    declared = known.types.get(name)
+    declared = declarations.types.get(name)
     seen = values[~np.isnan(values)]
     if declared in UNMODELLED:
         return Column(name, declared, values)
-    if not declared and re.fullmatch(r"_\d+_\w+|_mi_miss", name):  # in the wide style
+    if not declared and _STATA_IMPUTATION.fullmatch(name):
         return Column(name, "imputed", values)
     if not declared and seen.size and is_date_number(name, seen):
         return Column(name, "date", values)
     if not declared and seen.size and is_serial_number(name, _once_each(values, subject)):
         return Column(name, "identifier", values)
-    if seen.size and (doubt := number_doubt(name, values, known, subject)):
+    if seen.size and (doubt := number_doubt(name, values, declarations, subject)):
         raise Doubts([doubt])
     if declared in ("nominal", "ordinal"):
         codes, distinct = _codes(series)
         return _factor(name, codes, [spell(level) for level in distinct.tolist()], declared)
     if kind := _too_little(seen, len(values)):
         return Column(name, kind, values)
-    two = declared != "continuous" and bool(((seen == seen.min()) | (seen == seen.max())).all())
-    return Column(name, "binary" if two else "continuous", values)
+    binary = declared != "continuous" and ((seen == seen.min()) | (seen == seen.max())).all()
+    return Column(name, "binary" if binary else "continuous", values)
 
 
 def _once_each(values: Array, subject: Array | None) -> Array:
@@ -216,31 +223,39 @@ def _once_each(values: Array, subject: Array | None) -> Array:
 
 def _words(name: str, series: pd.Series, declared: str | None, subject: Array | None) -> Column:
     codes, distinct = _codes(series)
-    stored_as_factor = isinstance(series.dtype, pd.CategoricalDtype)
     if declared in UNMODELLED:
         return Column(name, declared, codes, numeric=False)
-    kind = declared or ("ordinal" if stored_as_factor and series.cat.ordered else "nominal")
-    if declared in (None, "continuous"):
-        if not stored_as_factor and (declared or any(map(str.isdigit, "".join(distinct[:2000])))):
-            cells = Cells(as_text(series))
-            if cells.dates:
-                return Column(name, "date", codes, numeric=False)
-            coded = cells.zero_padded or named_like_identifier(name) or named_like_personal(name)
-            if declared or (cells.mostly_numbers and not coded):
-                raise Doubts([stray_doubt(name, cells)])
-        if len(distinct) and is_free_text(name, headcounts(codes, subject)):
-            sentences = np.mean([" " in str(word) for word in distinct[:200]]) > 0.5
-            kind = "text" if sentences or named_like_personal(name) else "identifier"
-            if not _could_group(name, headcounts(codes, None)):
-                return Column(name, kind, codes, numeric=False)
+    kind = declared or ("ordinal" if is_factor(series) and series.cat.ordered else "nominal")
+    guessing = declared in (None, "continuous")
+    if guessing and not is_factor(series) and (declared or _has_digits(distinct)):
+        cells = Cells(as_text(series))
+        if cells.dates:
+            return Column(name, "date", codes, numeric=False)
+        coded = cells.zero_padded or named_like_identifier(name) or named_like_personal(name)
+        if declared or (cells.mostly_numbers and not coded):
+            raise Doubts([stray_doubt(name, cells)])
+    if guessing and len(distinct) and is_free_text(name, subjects_per_code(codes, subject)):
+        sentences = np.mean([" " in str(word) for word in distinct[:_SAMPLED_TEXTS]]) > 0.5
+        kind = "text" if sentences or named_like_personal(name) else "identifier"
+        if not _could_group(name, subjects_per_code(codes, None)):
+            return Column(name, kind, codes, numeric=False)
     levels = [spell(level) for level in distinct.tolist()]
-    if not stored_as_factor:
+    if not is_factor(series):
         order = sorted(range(len(levels)), key=lambda i: (levels[i].casefold(), levels[i]))
-        codes = np.append(np.argsort(order), np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+        codes = map_codes(codes, np.argsort(order))
         levels = [levels[i] for i in order]
     if kind in UNMODELLED:
         return Column(name, kind, codes, tuple(levels), numeric=False)
     return _factor(name, codes, levels, kind)
+
+
+def map_codes(codes: Array, mapping: Array) -> Array:
+    """Each code's entry of `mapping`. NaN stays NaN."""
+    return np.append(mapping, np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def _has_digits(words: pd.Index) -> bool:
+    return any(map(str.isdigit, "".join(words[:SAMPLED_WORDS])))
 
 
 def _could_group(name: str, rows: Array) -> bool:
@@ -263,7 +278,6 @@ def _codes(series: pd.Series) -> tuple[Array, pd.Index]:
 def _too_little(seen: Array, rows: int) -> str | None:
     if not seen.size:
         return "empty"
-    if seen.size < min(10, rows / 4):
+    if seen.size < min(_SPARSE_COUNT, _SPARSE_SHARE * rows):
         return "sparse"
-    constant = np.ptp(seen) <= 1e-15 * abs(seen[0])  # 0.1 + 0.2 and 0.3 are one value
-    return "constant" if constant else None
+    return "constant" if np.ptp(seen) <= _ROUNDING * abs(seen[0]) else None

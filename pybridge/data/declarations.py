@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from pybridge.errors import DataError, Notice, distinct, require_known
+from pybridge.errors import Notice, distinct
 
 DECLARABLE = ("continuous", "binary", "nominal", "ordinal", "identifier", "date", "text")
 EVERY_COLUMN = "*"
@@ -43,9 +44,9 @@ class Declarations:
     @staticmethod
     def of(data: pd.DataFrame) -> Declarations:
         stored = dict(data.attrs.get("pybridge", {}))
-        notices = [_stored_notice(*parts) for parts in stored.pop("notices", [])]
+        stored["notices"] = tuple(_stored_notice(*parts) for parts in stored.get("notices", ()))
         stored["audited"] = tuple(stored.get("audited", ()))
-        return Declarations(**stored, notices=tuple(notices))
+        return Declarations(**stored)
 
     def attached_to(self, data: pd.DataFrame) -> pd.DataFrame:
         """`data` with these declarations, as JSON data so that `to_parquet` still works."""
@@ -57,8 +58,10 @@ class Declarations:
         """With these options on record. One that is by column adds to what was said before."""
         record = dict(self.options)
         for key, value in options.items():
-            if value not in (None, {}):
-                record[key] = record.get(key, {}) | value if isinstance(value, dict) else value
+            if isinstance(value, dict) and value:
+                record[key] = record.get(key, {}) | value
+            elif value not in (None, {}):
+                record[key] = value
         return replace(self, options=record)
 
     def noting(self, notices: Iterable[Notice]) -> Declarations:
@@ -72,22 +75,17 @@ def _stored_notice(fact: str, remedy: str, columns: list[str], code: str = "stor
 
 def as_names(names: str | Iterable[str] | None) -> list[str]:
     """One name or several, each once."""
-    return (
-        [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
-    )
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def by_column(given: Values, columns: Iterable[str], option: str) -> dict[str, list[str]]:
-    """A user's {column: value or values} as text, with the column names checked."""
-    if given is not None and not isinstance(given, Mapping):
-        raise DataError(f"Give {option} by column, as in {option}={{'bmi': [-99]}}.")
-    known = list(columns)
-    found = {}
-    for name, values in (given or {}).items():
-        require_known(name, known, "column")
-        several = isinstance(values, Iterable) and not isinstance(values, str)
-        found[name] = [spell(value) for value in (values if several else [values])]
-    return found
+def is_factor(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def spell_cells(column: pd.Series) -> pd.Series:
+    return column.astype(object).map(spell, na_action="ignore")
 
 
 def spell(value: Any) -> str:
@@ -96,23 +94,9 @@ def spell(value: Any) -> str:
     return str(int(value)) if whole else str(value)
 
 
-def how_to(option: str, column: str, value: str) -> str:
-    """The same declaration for the command line and for Python."""
-    python = repr(value) if option == "types" or not _is_number(value) else value
-    python = python if option == "types" else f"[{python}]"
-    return (
-        f'--{option} "{column}={value}", or {option}={{{column!r}: {python}}} in pb.read or '
-        "pb.declare"
-    )
-
-
 def numbers_among(words: Iterable[str]) -> list[float]:
-    return [float(word) for word in words if _is_number(word)]
-
-
-def _is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
+    numbers = []
+    for word in words:
+        with suppress(ValueError):
+            numbers.append(float(word))
+    return numbers

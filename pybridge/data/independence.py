@@ -36,7 +36,7 @@ STACKS = {
 _RESPELT = re.compile(r"x?[._]*(imp|imputation|mi_m|mult)[._]*(n|no|num|number)?_*", re.IGNORECASE)
 _REDCAP = ("redcap_repeat_instrument", "redcap_repeat_instance", "redcap_event_name")
 _CHANCE_TIES = 20  # so many are expected that finding none is no accident
-_PLAIN = {str, int, float, type(None)}
+_CELL_TYPES = {str, int, float, type(None)}
 _GLANCE = 200  # rows
 
 
@@ -45,22 +45,22 @@ def numbers_imputations(name: str) -> bool:
     return name in STACKS or bool(_RESPELT.fullmatch(str(name)))
 
 
-def imputation_number(data: pd.DataFrame, known: Declarations) -> str | None:
+def imputation_number(data: pd.DataFrame, declarations: Declarations) -> str | None:
     """The column that numbers several imputations, if the rows are a stack of them."""
     for name in data.columns:
-        if name not in known.types and numbers_imputations(name):
+        if name not in declarations.types and numbers_imputations(name):
             sizes = data[name].value_counts()
             # Under any other spelling it must show imputations 1 to m, all of one size.
             numbered = sizes.drop(0, errors="ignore")
-            regular = set(numbered.index) == set(range(1, len(numbered) + 1))
-            regular = regular and len(numbered) > 1 and numbered.nunique() == 1
+            consecutive = set(numbered.index) == set(range(1, len(numbered) + 1))
+            regular = consecutive and len(numbered) > 1 and numbered.nunique() == 1
             if regular or (name in STACKS and len(sizes) > 1):
                 return name
     return None
 
 
-def refuse_stack(data: pd.DataFrame, known: Declarations) -> None:
-    if name := imputation_number(data, known):
+def refuse_stack(data: pd.DataFrame, declarations: Declarations) -> None:
+    if name := imputation_number(data, declarations):
         raise DataError(
             f"The rows are stacked imputations, numbered by '{name}', so each patient is there "
             "several times. Pool them with `pybridge fit` (pb.from_long in Python), or keep the "
@@ -78,13 +78,14 @@ class Repeats:
     cause: str
 
     @staticmethod
-    def of(data: pd.DataFrame, known: Declarations, id: str | None = None) -> Repeats | None:
+    def of(data: pd.DataFrame, declarations: Declarations, id: str | None = None) -> Repeats | None:
         """By the column `id`, if the user has named it."""
-        if known.independent:
+        if declarations.independent:
             return None
         redcap = any(name in data for name in _REDCAP)
         cause = "REDCap's events or repeated instruments" if redcap else "visits or readmissions"
-        for name in [id] if id in data.columns else _subject_columns(data, known, redcap):
+        candidates = [id] if id in data.columns else _subject_columns(data, declarations, redcap)
+        for name in candidates:
             subject, distinct = data[name].factorize()
             unknown = subject < 0
             if SMALLEST_GROUP <= len(distinct) < (~unknown).sum():
@@ -108,7 +109,8 @@ class Repeats:
 def refuse_shared_ids(data: pd.DataFrame, id: str) -> None:
     """If numbering restarts in each centre, one id has several people's sex or age."""
     traits = [name for name in data.columns if named_like_trait(name)]
-    for place in (name for name in data.columns if named_like_place(name) and name != id):
+    places = [name for name in data.columns if named_like_place(name) and name != id]
+    for place in places:
         by_id = data.groupby(id, observed=True)
         people = data.groupby([id, place], observed=True)
         # A single row for each would be constant whatever it held.
@@ -122,22 +124,23 @@ def refuse_shared_ids(data: pd.DataFrame, id: str) -> None:
                 )
 
 
-def _subject_columns(data: pd.DataFrame, known: Declarations, redcap: bool) -> list[str]:
+def _subject_columns(data: pd.DataFrame, declarations: Declarations, redcap: bool) -> list[str]:
     """The columns that could name the subject, by the best evidence that there is."""
-    names = [n for n in data.columns if known.types.get(n) in (None, "identifier")]
-    plain = [name for name in data.columns if named_like_subject(name)]
-    if redcap and not plain:
+    named = [name for name in data.columns if named_like_subject(name)]
+    if redcap and not named:
         return [data.columns[0]]
-    if plain:
-        return [*plain, *_once_at_each_visit(data)]
-    sizes = {
-        name: data[name].nunique()
-        for name in names
-        if (name in known.types or _may_identify(name, data[name])) and not named_like_group(name)
-    }
-    # Beside the finest identifier, a coarser one names families or the like.
+    return [*(named or _finest_identifier(data, declarations.types)), *_once_at_each_visit(data)]
+
+
+def _finest_identifier(data: pd.DataFrame, types: dict[str, str]) -> list[str]:
+    """One, or none. Beside it, a coarser identifier names families or the like."""
+    sizes = {}
+    for name in data.columns:
+        possible = types[name] == "identifier" if name in types else _may_identify(name, data[name])
+        if possible and not named_like_group(name):
+            sizes[name] = data[name].nunique()
     finest = sorted(sizes, key=sizes.__getitem__)[-1:]
-    return [*(n for n in finest if n in known.types or sizes[n] > FEW), *_once_at_each_visit(data)]
+    return [name for name in finest if name in types or sizes[name] > FEW]
 
 
 def _may_identify(name: str, column: pd.Series) -> bool:
@@ -170,17 +173,22 @@ def _untied_at_a_glance(data: pd.DataFrame, visit: Array) -> Iterator[str]:
     visits = visit[:_GLANCE].tolist()
     top = data.head(_GLANCE).astype(object).to_numpy(na_value=None, copy=True)
     for name, cells in zip(data.columns, top.T.tolist(), strict=True):
-        if named_like_visit(name) or not set(map(type, cells)) <= _PLAIN:
+        if named_like_visit(name) or not set(map(type, cells)) <= _CELL_TYPES:
             continue
         untied = len(set(zip(cells, visits, strict=True))) == len(visits)
         if untied and not any(isinstance(cell, float) and cell % 1 for cell in cells):
             yield name
 
 
-def headcounts(codes: Array, subject: Array | None, size: int = 0) -> Array:
-    """How many subjects have each code from 0. NaN or a negative number is no code."""
+def positions_in(support: Array, values: Array) -> Array:
+    """Values as codes from 0, by their place among the sorted `support`. NaN stays NaN."""
+    return np.where(np.isnan(values), np.nan, np.searchsorted(support, values))
+
+
+def subjects_per_code(codes: Array, subject: Array | None) -> Array:
+    """How many subjects have each code from 0. NaN is no code."""
     present = codes >= 0
     kept = codes[present].astype(np.intp)
     if subject is not None:
         kept = np.unique(kept * len(subject) + subject[present]) // len(subject)
-    return np.bincount(kept, minlength=size)
+    return np.bincount(kept)

@@ -149,7 +149,8 @@ class Table:
             if found := [column.name for column in columns if column.kind == kind]:
                 guessed = kind in ("identifier", "date", "text")
                 notices.append(
-                    Notice("not_modelled", 
+                    Notice(
+                        "not_modelled",
                         f"Kept out of all models as {description}: {listed(found, most=30)}.",
                         "To use such a column, declare its type." if guessed else "",
                         tuple(found),

@@ -23,7 +23,7 @@ class Expansion:
 
     def _expand(self, node: Node, adding: bool) -> _Terms:
         if isinstance(node, Literal) and node.value in (0, 1):
-            self.intercept = adding == (node.value == 1)
+            self.intercept = adding if node.value == 1 else not adding
             return []
         if isinstance(node, Name) or (isinstance(node, Call) and node.function not in OPERATORS):
             self.variables.setdefault(node, len(self.variables))
@@ -36,13 +36,14 @@ class Expansion:
                 removed = set(self._expand(last, not adding))
                 return [term for term in kept if term not in removed]
             case Call("^", (base, Literal(float(power)))) if power >= 1 and power.is_integer():
-                terms = result = self._operand(base, adding)
+                terms = self._operand(base, adding)
+                result = terms
                 for _ in range(1, int(min(power, len(terms)))):
                     result = _crossed(terms, result)
                 return result
             case Call(":" | "*" | "/" | "%in%" as operator, (first, second)):
-                left, right = self._operand(first, adding), self._operand(second, adding)
-                return _joined(operator, left, right)
+                left = self._operand(first, adding)
+                return _joined(operator, left, self._operand(second, adding))
             case Call("|"):
                 raise DataError(
                     f"'|' has no meaning between terms, in \"{written(node)}\". Random effects go "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.errors import DataError
-from pybridge.formula.values import Terms, constants, flag, numeric
+from pybridge.formula.values import Terms, constants, flag, numeric, present
 from pybridge.numerics.linalg import Array
 
 _MAX_BASIS = 30
@@ -17,7 +17,8 @@ Basis = Callable[[Any], Terms]
 
 
 def poly(x: Array, degree: float = 1, *, raw: Any = False) -> Basis:
-    size, seen = _size(degree), _seen(x)
+    size = _size(degree)
+    seen = present(x)
     if flag(raw):
         return partial(_basis, partial(_powers, 0, 1, size), np.eye(size + 1)[:, 1:])
     if len(np.unique(seen)) <= size:
@@ -35,27 +36,22 @@ def bs(
     intercept: Any = False,
     boundary_knots: Any = None,
 ) -> Basis:
-    whole = flag(intercept)
-    inner = _size(df or degree) - _size(degree) - whole
-    spline = _b_splines(_seen(x), inner, knots, boundary_knots, int(degree))
-    return partial(_basis, spline, spline.c if whole else spline.c[:, 1:])
+    first = 0 if flag(intercept) else 1  # the first B-spline that is kept
+    inner = _size(df or degree) + first - _size(degree) - 1
+    spline = _b_splines(present(x), inner, knots, boundary_knots, int(degree))
+    return partial(_basis, spline, spline.c[:, first:])
 
 
 def ns(
     x: Array, df: float = 1, knots: Any = None, intercept: Any = False, boundary_knots: Any = None
 ) -> Basis:
     """Cubic splines with no curvature at the boundary: the null space of that constraint."""
-    whole = flag(intercept)
-    spline = _b_splines(_seen(x), _size(df) - 1 - whole, knots, boundary_knots, 3)
-    used = spline.c if whole else spline.c[:, 1:]
+    first = 0 if flag(intercept) else 1
+    spline = _b_splines(present(x), _size(df) + first - 2, knots, boundary_knots, degree=3)
+    used = spline.c[:, first:]
     curvature = spline(spline.t[[0, -1]], nu=2) @ used
     free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
     return partial(_basis, partial(_straight_tails, spline), used @ free)
-
-
-def _seen(x: Any) -> Array:
-    x = numeric(x)
-    return x[~np.isnan(x)]
 
 
 def _size(count: float) -> int:
@@ -105,6 +101,7 @@ def _quantile_knots(inside: Array, count: int, low: float, high: float) -> Array
 
 def _straight_tails(spline: Any, x: Array) -> Array:
     inside = np.clip(x, spline.t[0], spline.t[-1])
-    values, beyond = spline(inside), np.abs(x - inside) > 0
+    values = spline(inside)
+    beyond = np.abs(x - inside) > 0
     values[beyond] += (x - inside)[beyond][:, None] * spline(inside[beyond], nu=1)
     return values

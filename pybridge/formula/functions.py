@@ -7,14 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from pybridge.data.columns import map_codes
 from pybridge.data.declarations import spell
 from pybridge.errors import DataError, LimitError, require_known
 from pybridge.formula.bases import bs, ns, poly
-from pybridge.formula.values import Factor, Logical, Value, constants, flag, numeric, sequence, word
+from pybridge.formula.values import (
+    Factor,
+    Logical,
+    Value,
+    constants,
+    flag,
+    numeric,
+    present,
+    sequence,
+    word,
+)
 from pybridge.limits import MAX_LEVELS
 from pybridge.numerics.linalg import Array
 
@@ -36,21 +48,22 @@ def _rearranged(
     first: Callable[[Any], Factor], order: tuple[str, ...], labels: tuple[str, ...], x: Any
 ) -> Factor:
     """The levels in this order, under these labels. Levels with one label are merged."""
-    factor, levels = first(x), tuple(dict.fromkeys(labels))
+    factor = first(x)
+    levels = tuple(dict.fromkeys(labels))
     mapping = [levels.index(labels[order.index(level)]) for level in factor.levels]
-    return Factor(factor.recoded(np.array(mapping)), levels, factor.ordered)
+    return Factor(map_codes(factor.codes, np.array(mapping)), levels, factor.ordered)
 
 
 def _factor(x: Any, levels: Any = None, labels: Any = None) -> Learnt:
-    support = None if isinstance(x, Factor | Logical) else np.unique(x[~np.isnan(numeric(x))])
+    support = None if isinstance(x, Factor | Logical) else np.unique(present(x))
     if support is not None and len(support) > MAX_LEVELS:
         raise LimitError(f"factor() would give {len(support):,} levels; the limit is {MAX_LEVELS}.")
     first = partial(_as_factor, support)
     if levels is None and labels is None:
         return first
-    present = first(x).levels
-    order = present if levels is None else tuple(map(word, constants(levels)))
-    for level in present:
+    observed = first(x).levels
+    order = observed if levels is None else tuple(map(word, constants(levels)))
+    for level in observed:
         require_known(level, order, "listed level")
     return partial(_rearranged, first, order, _labels(labels, order))
 
@@ -88,14 +101,14 @@ def _intervals(edges: Array, right: bool, levels: tuple[str, ...], x: Any) -> Fa
 def _cut(
     x: Array, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True
 ) -> Learnt:
-    edges, right = np.sort(np.array(constants(breaks), float)), flag(right)
+    edges = np.sort(np.array(constants(breaks), float))
+    right = flag(right)
     if len(edges) == 1:
         edges = _equal_widths(numeric(x), edges[0])
     if not np.diff(edges).all():
         raise DataError("The breaks of cut() must all differ.")
     ends = [f"{edge:g}".replace("inf", "Inf") for edge in edges]
-    shape = "({},{}]" if right else "[{},{})"
-    levels = [shape.format(*ends[j : j + 2]) for j in range(len(edges) - 1)]
+    levels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
     if flag(include_lowest):
         end = 0 if right else -1
         edges[end] = np.nextafter(edges[end], -np.inf if right else np.inf)
@@ -110,7 +123,8 @@ def _equal_widths(x: Array, count: float) -> Array:
         raise DataError("cut() needs its breaks, as in cut(age, c(0, 50, 65, Inf)).")
     low, high = np.nanmin(x), np.nanmax(x)
     edges = np.linspace(low, high, int(count) + 1)
-    edges[[0, -1]] = low - (high - low) / 1000, high + (high - low) / 1000
+    edges[0] -= (high - low) / 1000
+    edges[-1] += (high - low) / 1000
     return edges
 
 
@@ -120,7 +134,7 @@ def _linear(centre: float, scale: float, x: Any) -> Array:
 
 def _scale(x: Array, center: Any = True, scale: Any = True) -> Learnt:
     """Each of `center` and `scale` is a number, or says whether to take it from the data."""
-    seen = numeric(x)[~np.isnan(numeric(x))]
+    seen = present(x)
     if not isinstance(center, float):
         center = seen.mean() if flag(center) else 0.0
     if not isinstance(scale, float):
@@ -147,7 +161,7 @@ def _as_numeric(x: Any) -> Array:
 
 
 def _is_na(x: Any) -> Logical:
-    return Logical(1.0 * np.isnan(_as_numeric(x)))
+    return Logical(np.isnan(_as_numeric(x)).astype(float))
 
 
 def _combine(*items: Any) -> tuple[Any, ...]:

@@ -22,10 +22,11 @@ _TOKEN = r"""
 """
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _CONSTANTS = {"T": "TRUE", "F": "FALSE"} | {c: c for c in ("TRUE", "FALSE", "NA", "pi", "Inf")}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _INFIX = {  # a higher number binds more tightly
     "|": 1,
     "&": 2,
-    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 4),
+    **dict.fromkeys(_COMPARISONS, 4),
     **dict.fromkeys(("+", "-"), 5),
     **dict.fromkeys(("*", "/"), 6),
     **dict.fromkeys(("%in%", "%%", "%/%"), 7),
@@ -107,11 +108,11 @@ def tokenise(text: str, columns: Collection[str]) -> list[Token]:
     """An awkward column name needs no backticks, unless it could also be read as an expression."""
     if not isinstance(text, str):
         raise DataError(f"Expected a formula or a column name as text, not {type(text).__name__}.")
-    known = {*columns, *FUNCTIONS, *LEARNERS, *SUMMARIES}
+    meaningful = {*columns, *FUNCTIONS, *LEARNERS, *SUMMARIES}
     awkward = [
         re.escape(name)
         for name in sorted(columns, key=len, reverse=True)
-        if name in text and not known.issuperset(re.findall(r"[^\W\d][\w.]*", name))
+        if name in text and not meaningful.issuperset(re.findall(r"[^\W\d][\w.]*", name))
     ]
     verbatim = rf"(?<![\w.])(?P<verbatim>{'|'.join(awkward)})(?![\w.]) |" if awkward else ""
     tokens = []
@@ -137,11 +138,11 @@ def tokenise(text: str, columns: Collection[str]) -> list[Token]:
 def parse(tokens: Sequence[Token]) -> Node:
     parser = _Parser(tokens)
     tree = parser.expression(0, 0)
-    parser.expect(_END)
+    parser.expect(_END.text)
     return tree
 
 
-_END, _OPEN, _CLOSE, _COMMA, _EQUALS = (Token("symbol", text) for text in ("", *"(),="))
+_END = Token("symbol", "")
 
 
 class _Parser:
@@ -155,13 +156,13 @@ class _Parser:
     def next(self) -> Token:
         return self.tokens[self.position]
 
-    def accept(self, token: Token) -> bool:
-        found = self.next == token
-        self.position += found
+    def accept(self, symbol: str) -> bool:
+        if found := self.next == Token("symbol", symbol):
+            self.position += 1
         return found
 
-    def expect(self, token: Token) -> None:
-        if not self.accept(token):
+    def expect(self, symbol: str) -> None:
+        if not self.accept(symbol):
             raise self.unexpected()
 
     def unexpected(self) -> DataError:
@@ -175,15 +176,16 @@ class _Parser:
         while self.next.kind == "symbol" and _INFIX.get(self.next.text, 0) > weakest:
             operator = self.next.text
             self.position += 1
-            strength = _INFIX[operator] - (operator == "^")  # which groups from the right
+            strength = _INFIX[operator]
+            if operator == "^":  # which groups from the right
+                strength -= 1
             right = self.expression(strength, depth + 1)
-            if operator == "+" and _is_sum(left):
-                assert isinstance(left, Call)
+            if operator == "+" and isinstance(left, Call) and _is_sum(left):
                 left = call("+", *left.arguments, right)
             else:
                 left = call(operator, left, right)
                 depth += 1
-            if strength == _INFIX["=="] == _INFIX.get(self.next.text):
+            if operator in _COMPARISONS and self.next.text in _COMPARISONS:
                 raise self.unexpected()  # Nor does R read a < b < c.
         return left
 
@@ -207,17 +209,17 @@ class _Parser:
         if text in _PREFIX:
             return call(text, self.expression(_PREFIX[text], depth + 1))
         inside = self.expression(0, depth + 1)
-        self.expect(_CLOSE)
+        self.expect(")")
         return call("(", inside)
 
     def arguments(self, function: str, depth: int) -> Call:
-        self.expect(_OPEN)
+        self.expect("(")
         arguments: list[Node] = []
         keywords: list[tuple[str, Node]] = []
-        while not self.accept(_CLOSE):
+        while not self.accept(")"):
             if arguments or keywords:
-                self.expect(_COMMA)
-            if self.tokens[self.position + 1 : self.position + 2] == [_EQUALS]:
+                self.expect(",")
+            if self.tokens[self.position + 1 : self.position + 2] == [Token("symbol", "=")]:
                 key = self.next.text
                 self.position += 2
                 keywords.append((key, self.expression(0, depth)))
@@ -226,8 +228,8 @@ class _Parser:
         return Call(function, tuple(arguments), tuple(keywords))
 
 
-def _is_sum(node: Node) -> bool:
-    return isinstance(node, Call) and node.function == "+" and len(node.arguments) > 1
+def _is_sum(node: Call) -> bool:
+    return node.function == "+" and len(node.arguments) > 1
 
 
 def _as_typed(leaf: Name | Constant | Literal) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from pybridge.data.columns import map_codes
 from pybridge.data.declarations import spell
 from pybridge.errors import DataError, require_known
 from pybridge.numerics.linalg import Array
@@ -25,10 +26,6 @@ class Factor:
     codes: Array
     levels: tuple[str, ...]
     ordered: bool = False
-
-    def recoded(self, mapping: Array) -> Array:
-        """Each level's entry of `mapping`."""
-        return np.append(mapping, np.nan)[np.nan_to_num(self.codes, nan=-1).astype(int)]
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,12 @@ def numeric(value: Any) -> Any:
     if not isinstance(value, np.ndarray | float):
         raise NotANumber
     return value
+
+
+def present(value: Any) -> Array:
+    """The numbers of a column that are not missing."""
+    numbers = numeric(value)
+    return numbers[~np.isnan(numbers)]
 
 
 def constants(value: Any) -> tuple[Any, ...]:
@@ -114,36 +117,42 @@ def _compare(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Logi
     if isinstance(right, Factor) and not isinstance(left, Factor):
         return _compare(lambda a, b: relation(b, a), right, left)
     if isinstance(left, Factor):
-        if not left.ordered and relation(0, 1) != relation(1, 0):
+        symmetric = relation(0, 1) == relation(1, 0)
+        if not (left.ordered or symmetric):
             raise DataError("Only an ordinal column's levels can be compared with < or >.")
         right = _position_among(left.levels, right)
         left = left.codes
-    left, right = (
-        float(side) if isinstance(side, str) else numeric(side) for side in (left, right)
-    )
+    left = float(left) if isinstance(left, str) else numeric(left)
+    right = float(right) if isinstance(right, str) else numeric(right)
     return Logical(np.where(np.isnan(left) | np.isnan(right), np.nan, relation(left, right)))
 
 
 def _position_among(levels: tuple[str, ...], value: Any) -> Any:
     if isinstance(value, Factor):
-        return value.recoded(np.array([_position_among(levels, one) for one in value.levels]))
+        return map_codes(
+            value.codes, np.array([_position_among(levels, one) for one in value.levels])
+        )
     (one,) = constants(value)
     require_known(word(one), levels, "level")
     return float(levels.index(word(one)))
 
 
-def among(value: Any, options: Any) -> Logical:
+def _among(value: Any, options: Any) -> Logical:
     """%in%, but NaN where the value is missing."""
-    return Logical(
-        np.max([_compare(operator.eq, value, one).codes for one in constants(options)], 0)
-    )
+    matches = [_compare(operator.eq, value, one).codes for one in constants(options)]
+    return Logical(np.max(matches, axis=0))
+
+
+def _truth(value: Any) -> Any:
+    """1 for any number but 0. NaN stays NaN."""
+    return np.sign(np.abs(numeric(value)))
 
 
 def _connect(decisive: float, left: Any, right: Any) -> Logical:
     """& and |, which one side can settle though the other is missing."""
-    sides = np.broadcast_arrays(*(np.sign(np.abs(numeric(side))) for side in (left, right)))
-    settled = np.any(np.equal(sides, decisive), axis=0)
-    return Logical(np.where(settled, decisive, np.min(sides, axis=0)))
+    left, right = map(_truth, (left, right))
+    settled = (left == decisive) | (right == decisive)
+    return Logical(np.where(settled, decisive, np.minimum(left, right)))
 
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -166,10 +175,10 @@ _RELATIONS = {
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{symbol: partial(_arithmetic, operation) for symbol, operation in _ARITHMETIC.items()},
     **{symbol: partial(_compare, relation) for symbol, relation in _RELATIONS.items()},
-    "%in%": among,
+    "%in%": _among,
     "&": partial(_connect, 0.0),
     "|": partial(_connect, 1.0),
-    "!": lambda value: Logical(1 - np.sign(np.abs(numeric(value)))),
+    "!": lambda value: Logical(1 - _truth(value)),
     ":": _range,
     "(": lambda value: value,
 }

@@ -37,7 +37,7 @@ _GUIDE = (
     "the first column.",
     "",
 )
-_CODES = (
+_COULD_BE_CODES = (
     "has whole numbers that could be codes. A formula takes them as a slope, and analyze as "
     "categories; make the type nominal, ordinal or continuous"
 )
@@ -45,7 +45,13 @@ _CODES = (
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Codebook(Result):
-    """`save` writes it as a file to edit, which `pb.read` then takes."""
+    """How each column will be read. `save` writes it as a file to edit, which `pb.read` takes.
+
+    `tidy()` has a row for each column, and `doubts` a sentence for each that needs a decision.
+
+    >>> pb.codebook(pb.demo_cohort()).save("study.toml")
+    >>> cohort = pb.declare(pb.demo_cohort(), codebook="study.toml")
+    """
 
     rows: int
     entries: dict[str, Entry]
@@ -89,16 +95,22 @@ class Codebook(Result):
 def codebook(data: pd.DataFrame | PathLike) -> Codebook:
     """How each column will be read: its type, levels, label and missing codes, and any doubt.
 
-    Nothing stops it that a declaration could settle. Whatever `data` were told is in it.
+    `data` is a data frame or a file. Cells that would stop an analysis are listed as doubts
+    instead, and whatever was declared already is included.
+
+    >>> pb.codebook(pb.demo_cohort()).tidy().set_index("variable").loc["male", "type"]
+    'binary'
     """
     frame = read(data) if isinstance(data, str | os.PathLike) else with_text_names(data)
     if number := imputation_number(frame, Declarations.of(frame)):
         frame = frame[frame[number] == frame[number].min()]
     table = Table(frame)
-    entries, rows = {}, []
+    entries = {}
+    rows = []
     for name in table.names:
         column, doubt = _read_despite_doubts(table, name)
-        entry = _entry(table, column, doubt)
+        evidence = _evidence(table, column, doubt)
+        entry = _entry(table, column, evidence, list(doubt.values) if doubt else [])
         entries[name] = entry
         rows.append(
             {
@@ -108,20 +120,20 @@ def codebook(data: pd.DataFrame | PathLike) -> Codebook:
                 "missing": int(table.frame[name].isna().sum()),
                 "missing_codes": ", ".join(entry.missing),
                 "levels": column.levels_in_brief(),
-                "doubt": _evidence(table, column, doubt),
+                "doubt": evidence,
             }
         )
-    known = table.declarations
-    settings = known.layout | {"missing": known.missing.get(EVERY_COLUMN)}
-    settings["independent"] = known.independent or None
+    declarations = table.declarations
+    settings = declarations.layout | {"missing": declarations.missing.get(EVERY_COLUMN)}
+    settings["independent"] = declarations.independent or None
     return Codebook(
         rows=table.rows,
         entries=entries,
         variables=pd.DataFrame(rows),
         settings={key: value for key, value in settings.items() if value is not None},
-        notices=known.notices,
-        source=known.source,
-        labels=known.labels,
+        notices=declarations.notices,
+        source=declarations.source,
+        labels=declarations.labels,
         original=table.original,
     )
 
@@ -137,10 +149,9 @@ def _read_despite_doubts(table: Table, name: str) -> tuple[Column, Doubt | None]
     with suppress(DataError):
         alone = table.declarations.attached_to(table.frame[[name]])
         return Table(declare(alone, missing={name: doubt.values}))[name], doubt
-    unsettled = "continuous" if doubt.values or doubt.example else "text"
-    return Column(
-        name, table.declarations.types.get(name, unsettled), np.full(table.rows, np.nan)
-    ), doubt
+    guess = "continuous" if doubt.values or doubt.example else "text"
+    kind = table.declarations.types.get(name, guess)
+    return Column(name, kind, np.full(table.rows, np.nan)), doubt
 
 
 def _evidence(table: Table, column: Column, doubt: Doubt | None) -> str:
@@ -152,26 +163,26 @@ def _evidence(table: Table, column: Column, doubt: Doubt | None) -> str:
             f"have {table.rows:,} rows. Give each analysis its id and time; or, if the rows are "
             "independent, add independent = true above the first column"
         )
-    return _CODES if table.undecided_codes([column.name]) else ""
+    return _COULD_BE_CODES if table.undecided_codes([column.name]) else ""
 
 
-def _entry(table: Table, column: Column, doubt: Doubt | None) -> Entry:
-    known, name = table.declarations, column.name
-    evidence = _evidence(table, column, doubt)
+def _entry(table: Table, column: Column, evidence: str, suspect: list[str]) -> Entry:
+    declarations = table.declarations
+    name = column.name
     entry = Entry(
         type=_type(table, column),
-        label=known.labels.get(name, ""),
-        missing=known.missing.get(name, []),
-        real=known.real.get(name, []),
-        suspect=list(doubt.values) if doubt else [],
+        label=declarations.labels.get(name, ""),
+        missing=declarations.missing.get(name, []),
+        real=declarations.real.get(name, []),
+        suspect=suspect,
         comments=(f"DOUBT: It {evidence}.",) if evidence else (),
     )
     if entry.type not in MODELLED or not column.levels or table.frame[name].dtype.kind in "biuf":
         return entry
     # A rare level could be a name. Unlisted, the levels are read as they are now.
-    if column.rare and column.kind != "ordinal" and "codebook" not in known.options:
+    if column.rare and column.kind != "ordinal" and "codebook" not in declarations.options:
         return replace(entry, comments=(*entry.comments, f"Levels: {column.levels_in_brief()}."))
-    return replace(entry, levels=_levels(column, known))
+    return replace(entry, levels=_levels(column, declarations))
 
 
 def _type(table: Table, column: Column) -> str:
@@ -188,9 +199,9 @@ def _type(table: Table, column: Column) -> str:
     return "codes" if column.could_be_codes else column.kind
 
 
-def _levels(column: Column, known: Declarations) -> list[str] | dict[str, str]:
+def _levels(column: Column, declarations: Declarations) -> list[str] | dict[str, str]:
     """With their codes, where they have them."""
-    if not (labels := known.codes.get(column.name)):
+    if not (labels := declarations.codes.get(column.name)):
         return list(column.levels)
     levels: dict[str, str] = {}
     for level in column.levels:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from textwrap import wrap
 from typing import Any
 
 from pybridge.data.declarations import DECLARABLE, EVERY_COLUMN, numbers_among, spell
@@ -13,26 +13,26 @@ from pybridge.errors import DataError, require_known
 from pybridge.files import PathLike, read_toml
 from pybridge.io.redcap import read_dictionary
 from pybridge.io.statements import Statement
+from pybridge.text import commented
 
-FORMAT, VERSION = "pybridge-codebook", 1
+FORMAT = "pybridge-codebook"
+VERSION = 1
 LAYOUT = ("sheet", "delimiter", "header", "footer", "decimal", "encoding", "catalog")
-UNDECIDED = ("codes", "constant", "empty", "sparse", "imputed")  # types that leave it to the data
-_VALUES = "a list of numbers or words in quotes"
-_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "text in quotes": (
-        str,
-        ("format", "delimiter", "decimal", "encoding", "catalog", "sha256", "type", "label"),
-    ),
-    "a whole number": (int, ("format_version", "footer")),
-    "text or a number": (str | int, ("sheet",)),
-    "a row's number, or a list of them": (int | list, ("header",)),
-    "true or false": (bool, ("independent",)),
-    _VALUES: (list, ("missing", "real", "suspect")),
-    "a list, or a table of codes and their labels": (list | dict, ("levels",)),
-    "a table": (dict, ("columns",)),
-}
+_UNDECIDED = ("codes", "constant", "empty", "sparse", "imputed")  # types that leave it to the data
+_COMMENT_WIDTH = 96
 _FILE_KEYS = ("format", "format_version", "sha256", *LAYOUT, "missing", "independent", "columns")
-_COLUMN_KEYS = ("type", "label", "levels", "missing", "real", "suspect")
+_VALUE_KEYS = ("missing", "real", "suspect")
+_COLUMN_KEYS = ("type", "label", "levels", *_VALUE_KEYS)
+# What a key holds, as a type and in words. Any other holds text.
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("format_version", "footer"), (int, "a whole number")),
+    **dict.fromkeys(_VALUE_KEYS, (list, "a list of numbers or words in quotes")),
+    "sheet": (str | int, "text or a number"),
+    "header": (int | list, "a row's number, or a list of them"),
+    "independent": (bool, "true or false"),
+    "levels": (list | dict, "a list, or a table of codes and their labels"),
+    "columns": (dict, "a table"),
+}
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,13 @@ class Entry:
 def codebook_text(
     comments: Iterable[str], settings: Mapping[str, Any], entries: Mapping[str, Entry]
 ) -> str:
-    lines = _commented(comments)
+    lines = commented(comments, _COMMENT_WIDTH)
     for key, value in {"format": FORMAT, "format_version": VERSION, **settings}.items():
         lines.append(_line(key, value))
     for name, entry in entries.items():
-        lines += ["", f"[columns.{_key(name)}]", *_commented(entry.comments)]
+        lines += ["", f"[columns.{_key(name)}]", *commented(entry.comments, _COMMENT_WIDTH)]
         lines += [_line(key, value) for key in _COLUMN_KEYS if (value := getattr(entry, key))]
     return "\n".join(lines) + "\n"
-
-
-def _commented(comments: Iterable[str]) -> list[str]:
-    printable = ("".join(c if c.isprintable() else " " for c in text) for text in comments)
-    return [f"# {line}".rstrip() for text in printable for line in wrap(text, 96) or [""]]
 
 
 def _key(name: str) -> str:
@@ -75,11 +70,9 @@ def _line(key: str, value: Any) -> str:
     import tomlkit
 
     if isinstance(value, dict):
-        pairs = (
-            f"{_key(code)} = {tomlkit.item(label).as_string()}" for code, label in value.items()
-        )
+        pairs = (_line(_key(code), label) for code, label in value.items())
         return f"{key} = {{ {', '.join(pairs)} }}"
-    if key in ("missing", "real", "suspect"):
+    if isinstance(value, list) and key in _VALUE_KEYS:
         value = list(map(_unquoted, value))
     return f"{key} = {tomlkit.item(value).as_string()}"
 
@@ -92,9 +85,11 @@ def _unquoted(word: str) -> str | float:
     return word
 
 
-def load_codebook(path: PathLike) -> Statement:
-    """From a file of ours or, by its ending, from a REDCap data dictionary."""
-    if not isinstance(path, str | Path) and not hasattr(path, "__fspath__"):
+def load_codebook(path: PathLike | None) -> Statement:
+    """From a file of ours or, by its ending, from a REDCap data dictionary. None says nothing."""
+    if not path:
+        return Statement()
+    if not isinstance(path, str | os.PathLike):
         raise DataError("Give the codebook as a file. The result of pb.codebook has save(path).")
     file = Path(path).expanduser().resolve()
     if not file.is_file():
@@ -102,24 +97,16 @@ def load_codebook(path: PathLike) -> Statement:
     if file.suffix.lower() in (".csv", ".xlsx"):
         return read_dictionary(file)
     content = _content(file)
-    parts: dict[str, dict[str, Any]] = {
-        key: {} for key in ("missing", "real", "types", "levels", "labels", "codes")
-    }
-    if content.get("missing"):
-        parts["missing"][EVERY_COLUMN] = list(map(spell, content["missing"]))
-    for name, entry in content.get("columns", {}).items():
-        _require_keys(entry, _COLUMN_KEYS, f"the codebook's column '{name}'")
-        for key, value in _stated(entry).items():
-            parts[key][name] = value
     layout = {key: content[key] for key in LAYOUT if key in content}
     if "catalog" in layout:
         layout["catalog"] = str(file.parent / layout["catalog"])
-    return Statement(
-        independent=content.get("independent"),
-        layout=layout,
-        source=str(file),
-        **parts,  # type: ignore[arg-type]
-    )
+    codebook = Statement(independent=content.get("independent"), layout=layout, source=str(file))
+    if content.get("missing"):
+        codebook.missing[EVERY_COLUMN] = list(map(spell, content["missing"]))
+    for name, entry in content.get("columns", {}).items():
+        _require_keys(entry, _COLUMN_KEYS, f"the codebook's column '{name}'")
+        _add_column(codebook, name, entry)
+    return codebook
 
 
 def describes(codebook: Path, digest: str) -> bool:
@@ -140,33 +127,32 @@ def _content(file: Path) -> dict[str, Any]:
 def _require_keys(table: Any, keys: tuple[str, ...], where: str) -> None:
     if not isinstance(table, dict):
         raise DataError(f"Give {where} as a table, with keys such as type and missing.")
-    kinds = {key: (words, kind) for words, (kind, names) in _KINDS.items() for key in names}
     for key, value in table.items():
         require_known(key, keys, f"key, in {where}, called")
-        words, kind = kinds[key]
-        items = value.values() if isinstance(value, dict) else value
-        nested = key != "columns" and isinstance(value, list | dict)
-        if not isinstance(value, kind) or (
-            nested and any(isinstance(i, list | dict) for i in items)
-        ):
+        kind, words = _KINDS.get(key, (str, "text in quotes"))
+        if not isinstance(value, kind) or (key != "columns" and _is_nested(value)):
             raise DataError(f"In {where}, {key} must be {words}, not {value!r}.")
 
 
-def _stated(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """An entry, under the names of a Statement's parts."""
-    stated: dict[str, Any] = {
-        key: list(map(spell, entry[key])) for key in ("missing", "real") if entry.get(key)
-    }
+def _is_nested(value: Any) -> bool:
+    items = list(value.values()) if isinstance(value, dict) else value
+    return isinstance(items, list) and any(isinstance(item, list | dict) for item in items)
+
+
+def _add_column(codebook: Statement, name: str, entry: Mapping[str, Any]) -> None:
+    if entry.get("missing"):
+        codebook.missing[name] = list(map(spell, entry["missing"]))
+    if entry.get("real"):
+        codebook.real[name] = list(map(spell, entry["real"]))
+    if entry.get("label"):
+        codebook.labels[name] = entry["label"]
     kind = entry.get("type")
     if kind is not None:
-        require_known(kind, (*DECLARABLE, *UNDECIDED), "column type")
-    if kind in DECLARABLE:
-        stated["types"] = kind
-    if entry.get("label"):
-        stated["labels"] = entry["label"]
+        require_known(kind, (*DECLARABLE, *_UNDECIDED), "column type")
+        if kind in DECLARABLE:
+            codebook.types[name] = kind
     levels = entry.get("levels")
     if isinstance(levels, dict):
-        stated["codes"] = {code: spell(label) for code, label in levels.items()}
+        codebook.codes[name] = {code: spell(label) for code, label in levels.items()}
     elif levels and kind not in ("continuous", "identifier", "date", "text"):
-        stated["levels"] = list(map(spell, levels))
-    return stated
+        codebook.levels[name] = list(map(spell, levels))

@@ -9,13 +9,21 @@ import pandas as pd
 
 from pybridge.data.cells import Cells
 from pybridge.data.cleaning import Dialect, as_text, clean, with_text_names
-from pybridge.data.declarations import EVERY_COLUMN, Declarations, Missing, Values, spell
+from pybridge.data.declarations import (
+    EVERY_COLUMN,
+    Declarations,
+    Missing,
+    Values,
+    as_names,
+    is_factor,
+    spell_cells,
+)
 from pybridge.data.identifiers import named_like_identifier
 from pybridge.errors import DataError, Notice
 from pybridge.files import PathLike
 from pybridge.io.codebook_file import load_codebook
 from pybridge.io.formats.value_labels import as_codes, labelled, unanswered, without
-from pybridge.io.statements import Statement, joined
+from pybridge.io.statements import Statement, merged_values
 from pybridge.text import listed
 
 
@@ -39,103 +47,107 @@ def declare(
         or the levels of an ordinal column from lowest to highest.
     labels: {column: the wording for reports}.
     independent: each row is a patient of its own, although an identifier repeats.
+
+    >>> import pandas as pd
+    >>> data = pd.DataFrame({"bmi": [24.5, -99, 31.2], "pain": ["mild", "none", "severe"]})
+    >>> data = pb.declare(data, missing={"bmi": [-99]}, types={"pain": ["none", "mild", "severe"]})
+    >>> data["bmi"].tolist(), data["pain"].min()
+    ([24.5, nan, 31.2], 'none')
     """
     data = with_text_names(data)
-    said = Statement.of(data.columns, missing, real, types, labels, independent)
-    book = load_codebook(codebook) if codebook else Statement()
-    return declared(data, None, book, said)
+    arguments = Statement.of(data.columns, missing, real, types, labels, independent)
+    return declared(data, None, load_codebook(codebook), arguments)
 
 
 def declared(
-    data: pd.DataFrame, dialect: Dialect | None, book: Statement, said: Statement
+    data: pd.DataFrame, dialect: Dialect | None, codebook: Statement, arguments: Statement
 ) -> pd.DataFrame:
-    known = Declarations.of(data).given(codebook=book.source, **said.options())
-    data = data.copy(deep=False)
-    data.attrs = {}  # pandas would copy them for every column taken.
-    stated = book.about(data).overruled_by(said)
-    columns = {name: _as_stated(name, column, known, stated) for name, column in data.items()}
-    known = replace(
-        known,
-        types=known.types | stated.types,
-        real=known.real | stated.real,
-        labels=known.labels | stated.labels,
-        codes=known.codes
-        | {n: _relabelled(known.codes.get(n, {}), c) for n, c in stated.codes.items()},
-        independent=known.independent if stated.independent is None else stated.independent,
-    )
-    absent = _absent(columns, known, stated)
-    missing = joined(known.missing, stated.missing)
-    cleaned, notices, merged = clean(columns, known, absent, dialect)
-    notices += [
-        Notice("unused_missing_code", f"No cell of '{name}' is {listed(values)}, which was declared missing.", "", (name,))
-        for name, values in said.missing.items()
-        if name in absent and cleaned[name].count() == _filled(columns[name], absent[name])
-    ]
-    for name, words in known.codes.items():
-        if name in cleaned and not _is_factor(cleaned[name]):
-            kind = known.types.get(name)
-            if codes := unanswered(cleaned[name], words, kind, known.real.get(name, [])):
-                cleaned[name] = without(cleaned[name], codes, words)
-                missing = joined(missing, {name: codes})
-                notices.append(_unanswered_notice(name, codes, words))
-            cleaned[name] = labelled(cleaned[name], words, kind)
+    earlier = Declarations.of(data).given(codebook=codebook.source, **arguments.options())
+    data = pd.DataFrame(data)  # without the declarations, which pandas copies for each column
+    stated = codebook.about(data).overruled_by(arguments)
+    columns = {name: _as_stated(name, column, earlier, stated) for name, column in data.items()}
+    declarations = _updated(earlier, stated)
+    absent = _absent(columns, declarations, stated)
+    cleaned, notices, merged = clean(columns, declarations, absent, dialect)
+    for name, values in arguments.missing.items():
+        if name in absent and cleaned[name].count() == _filled(columns[name], absent[name]):
+            fact = f"No cell of '{name}' is {listed(values)}, which was declared missing."
+            notices.append(Notice("unused_missing_code", fact, "", (name,)))
+    declarations = replace(declarations, merged=declarations.merged | merged).noting(notices)
+    declarations = _apply_value_labels(cleaned, declarations)
     for name, levels in stated.levels.items():
-        ordered = known.types.get(name) == "ordinal"
+        ordered = declarations.types.get(name) == "ordinal"
         cleaned[name] = _in_order(cleaned[name], name, levels, ordered, absent.get(name, []))
     for name, kind in stated.types.items():
-        if kind in ("nominal", "ordinal") and _is_factor(cleaned[name]):
-            cleaned[name] = cleaned[name].cat.set_categories(
-                cleaned[name].cat.categories, ordered=kind == "ordinal"
-            )
-    known = replace(known, missing=missing, merged=known.merged | merged)
-    frame = pd.DataFrame(cleaned, index=data.index, copy=False)
-    return known.noting([*stated.notices, *notices]).attached_to(frame)
+        if kind == "ordinal" and is_factor(cleaned[name]):
+            cleaned[name] = cleaned[name].cat.as_ordered()
+        elif kind == "nominal" and is_factor(cleaned[name]):
+            cleaned[name] = cleaned[name].cat.as_unordered()
+    return declarations.attached_to(pd.DataFrame(cleaned, index=data.index, copy=False))
 
 
-def _relabelled(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-    """The new labels in their order, then the old ones of other codes."""
-    return new | {code: label for code, label in old.items() if code not in new}
+def _updated(earlier: Declarations, stated: Statement) -> Declarations:
+    codes = dict(earlier.codes)
+    for name, labels in stated.codes.items():  # The new labels in their order, then the others.
+        codes[name] = labels | codes.get(name, {}) | labels
+    return replace(
+        earlier.noting(stated.notices),
+        types=earlier.types | stated.types,
+        real=earlier.real | stated.real,
+        labels=earlier.labels | stated.labels,
+        codes=codes,
+        missing=merged_values(earlier.missing, stated.missing),
+        independent=earlier.independent if stated.independent is None else stated.independent,
+    )
 
 
-def _is_factor(column: pd.Series) -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype)
+def _apply_value_labels(columns: dict[str, pd.Series], declarations: Declarations) -> Declarations:
+    """Label the codes in `columns`, in place. Those that a label calls missing are declared so."""
+    missing = {}
+    notices = []
+    for name, labels in declarations.codes.items():
+        if name not in columns or is_factor(columns[name]):
+            continue
+        kind = declarations.types.get(name)
+        if codes := unanswered(columns[name], labels, kind, declarations.real.get(name, [])):
+            columns[name] = without(columns[name], codes, labels)
+            missing[name] = codes
+            shown = listed((f"{code} ('{labels[code]}')" for code in codes), quote="")
+            fact = f"In '{name}', {shown} was read as missing, as the label says."
+            remedy = f'To keep it: --real "{name}={",".join(codes)}" (real= in pb.read).'
+            notices.append(Notice("labelled_missing", fact, remedy, (name,)))
+        columns[name] = labelled(columns[name], labels, kind)
+    missing = merged_values(declarations.missing, missing)
+    return replace(declarations, missing=missing).noting(notices)
 
 
-def _as_stated(name: str, column: pd.Series, known: Declarations, stated: Statement) -> pd.Series:
+def _as_stated(name: str, column: pd.Series, earlier: Declarations, stated: Statement) -> pd.Series:
     """A factor goes back to its codes or its text, if it is to be numbers or get new labels."""
-    if not _is_factor(column) or not (
-        name in stated.codes or stated.types.get(name) == "continuous"
-    ):
+    restated = name in stated.codes or stated.types.get(name) == "continuous"
+    if not (restated and is_factor(column)):
         return column
-    if name in known.codes:
-        return as_codes(column, known.codes[name])
-    return column.astype(object).map(spell, na_action="ignore").astype("str")
+    if name in earlier.codes:
+        return as_codes(column, earlier.codes[name])
+    return spell_cells(column).astype("str")
 
 
-def _absent(names: Iterable[str], known: Declarations, stated: Statement) -> dict[str, list[str]]:
+def _absent(
+    names: Iterable[str], declarations: Declarations, stated: Statement
+) -> dict[str, list[str]]:
     """For each column, the values declared missing, both as codes and as their labels."""
     absent = {}
     for name in names:
         values = list(stated.missing.get(name, []))
-        if known.types.get(name) != "identifier" and not named_like_identifier(name):
-            real = known.real.get(name, [])
+        if declarations.types.get(name) != "identifier" and not named_like_identifier(name):
+            real = declarations.real.get(name, [])
             values += [code for code in stated.missing.get(EVERY_COLUMN, []) if code not in real]
         folded = {value.casefold() for value in values}
-        for code, label in known.codes.get(name, {}).items():
+        for code, label in declarations.codes.get(name, {}).items():
             if folded & {code.casefold(), label.casefold()}:
                 values += [code, label]
         if values:
-            absent[name] = list(dict.fromkeys(values))
+            absent[name] = as_names(values)
     return absent
-
-
-def _unanswered_notice(name: str, codes: list[str], labels: Mapping[str, str]) -> Notice:
-    shown = listed((f"{code} ('{labels[code]}')" for code in codes), quote="")
-    return Notice("labelled_missing", 
-        f"In '{name}', {shown} was read as missing, as the label says.",
-        f'To keep it: --real "{name}={",".join(codes)}" (real= in pb.read).',
-        (name,),
-    )
 
 
 def _filled(column: pd.Series, absent: list[str]) -> int:
@@ -149,7 +161,7 @@ def _filled(column: pd.Series, absent: list[str]) -> int:
 def _in_order(
     column: pd.Series, name: str, levels: list[str], ordered: bool, absent: list[str]
 ) -> pd.Series:
-    words = column.astype(object).map(spell, na_action="ignore")
+    words = spell_cells(column)
     if unlisted := sorted(set(words.dropna()) - set(levels)):
         raise DataError(f"The order given for '{name}' lacks {listed(unlisted)}.")
     kept = [level for level in dict.fromkeys(levels) if level not in absent]

@@ -9,7 +9,9 @@ import pandas as pd
 
 def fingerprint(*frames: pd.DataFrame | None) -> str:
     digest = hashlib.sha256()
-    for frame in (frame for frame in frames if frame is not None):
+    for frame in frames:
+        if frame is None:
+            continue
         for name, cells in frame.items():
             numeric = cells.dtype.kind in "biuf"
             comparable = cells.astype("float64") if numeric else cells.astype("str")

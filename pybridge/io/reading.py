@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,13 @@ import pandas as pd
 
 from pybridge.data.cells import Cells
 from pybridge.data.cleaning import Dialect, as_text, with_text_names
-from pybridge.data.declarations import EVERY_COLUMN, Declarations, Missing, Values, numbers_among
+from pybridge.data.declarations import (
+    EVERY_COLUMN,
+    Declarations,
+    Missing,
+    Values,
+    numbers_among,
+)
 from pybridge.errors import DataError, PybridgeError
 from pybridge.files import PathLike, companion_of, digest_of
 from pybridge.io.codebook_file import describes, load_codebook
@@ -26,6 +32,7 @@ from pybridge.io.statements import Statement
 from pybridge.limits import require_room
 from pybridge.text import listed
 
+_EXPANSION = 5  # bytes of memory for each byte of the file
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _R_FILES = (".rds", ".rdata", ".rda")
 _PARQUET = (".parquet", ".pq")
@@ -70,34 +77,38 @@ def read(
         formats.sas7bcat.
 
     What was repaired shows as notices on the results that use the column.
+
+    >>> with open("ward.csv", "w") as file:
+    ...     print("age;bmi", "71;24,5", "64;-99", "80;31,2", sep="\\n", file=file)
+    >>> pb.read("ward.csv", missing={"bmi": [-99]})["bmi"].tolist()
+    [24.5, nan, 31.2]
     """
     file = _existing(path)
-    book = load_codebook(codebook) if codebook else Statement()
+    described = load_codebook(codebook)
     catalog = str(Path(catalog).expanduser().resolve()) if catalog else None
     header = list(header) if isinstance(header, tuple | range) else header
-    given = Layout(sheet, delimiter, header, footer, decimal, encoding, catalog)
-    said = {"missing": missing, "real": real, "types": types, "labels": labels}
-    return _read(file, book, given, said | {"independent": independent})
+    layout = Layout(sheet, delimiter, header, footer, decimal, encoding, catalog)
+    by_column = {"missing": missing, "real": real, "types": types, "labels": labels}
+    return _read(file, described, layout, independent=independent, **by_column)
 
 
 def read_like(path: PathLike, model: pd.DataFrame) -> pd.DataFrame:
     """A second file, under whatever was declared for the columns that it shares with `model`."""
-    known = Declarations.of(model)
-    options, file = known.options, _existing(path)
-    book = load_codebook(options["codebook"]) if "codebook" in options else Statement()
-    alike = known.source and Path(known.source).suffix == file.suffix
+    declarations = Declarations.of(model)
+    options = declarations.options
+    file = _existing(path)
+    codebook = replace(load_codebook(options.get("codebook")), layout={})
+    alike = declarations.source and Path(declarations.source).suffix == file.suffix
     keys = ("decimal", "encoding", "delimiter", "catalog") if alike else ("decimal",)
-    layout = {key: value for key, value in known.layout.items() if key in keys}
-    book = replace(book, layout={})
-    said = dict.fromkeys(("missing", "real", "types", "labels"))
-    said["independent"] = options.get("independent")
-    data = _read(file, book, Layout(**layout), said)
+    layout = Layout(**{key: value for key, value in declarations.layout.items() if key in keys})
+    read_with = partial(_read, file, codebook, layout, independent=options.get("independent"))
+    data = read_with()
     names = {*data.columns, EVERY_COLUMN}
     shared = {
         key: {name: value for name, value in options.get(key, {}).items() if name in names}
         for key in ("missing", "real")
     }
-    return _read(file, book, Layout(**layout), said | shared) if any(shared.values()) else data
+    return read_with(**shared) if any(shared.values()) else data
 
 
 def _existing(path: PathLike) -> Path:
@@ -107,26 +118,29 @@ def _existing(path: PathLike) -> Path:
     return file
 
 
-def _read(file: Path, book: Statement, given: Layout, said: dict[str, Any]) -> pd.DataFrame:
-    options = {key: value for key, value in asdict(given).items() if value is not None}
-    layout = Layout(**book.layout | options)
-    require_room(f"Reading '{file.name}'", 5 * file.stat().st_size, "Save fewer columns.")
+def _read(file: Path, codebook: Statement, layout: Layout, **arguments: Any) -> pd.DataFrame:
+    """`layout` and `arguments` are the user's, which overrule the codebook."""
+    options = {key: value for key, value in asdict(layout).items() if value is not None}
+    settings = codebook.layout | options
+    layout = Layout(**settings)
+    require_room(f"Reading '{file.name}'", _EXPANSION * file.stat().st_size, "Save fewer columns.")
     try:
         data, dialect = _load(file, layout)
     except (PybridgeError, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise DataError(f"'{file.name}' cannot be read as a {file.suffix} file: {error}") from error
-    data, digest = with_text_names(data), digest_of(file)
-    known = Declarations.of(data).given(**options)
-    replace(
-        known, source=str(file.resolve()), digest=digest, layout=book.layout | options
-    ).attached_to(data)
-    if not book.source and describes(companion_of(file), digest):
-        book = replace(load_codebook(companion_of(file)), source=None)
+    data = with_text_names(data)
+    digest = digest_of(file)
+    declarations = replace(
+        Declarations.of(data), source=str(file.resolve()), digest=digest, layout=settings
+    )
+    declarations.given(**options).attached_to(data)
+    if not codebook.source and describes(companion_of(file), digest):
+        codebook = replace(load_codebook(companion_of(file)), source=None)
     if dialect is None:
-        _keep_text(data, known)
-    data = declared(data, dialect, book, Statement.of(data.columns, **said))
+        _keep_text(data, declarations)
+    data = declared(data, dialect, codebook, Statement.of(data.columns, **arguments))
     if dialect and layout.footer is None:
         refuse_summary_rows(data)
     return data
@@ -134,7 +148,6 @@ def _read(file: Path, book: Statement, given: Layout, said: dict[str, Any]) -> p
 
 def _load(file: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect | None]:
     ending = file.suffix.lower()
-    _require_encoding(layout.encoding)
     if ending in _WORKBOOKS:
         _refuse(layout, ending, "delimiter", "catalog")
         return read_workbook(file, layout), Dialect(layout.decimal)
@@ -159,19 +172,10 @@ def _refuse(layout: Layout, ending: str, *options: str) -> None:
         raise DataError(f"A {ending} file has no {listed(given, quote='')} to choose.")
 
 
-def _require_encoding(name: str | None) -> None:
-    try:
-        codecs.lookup(name or "utf-8")
-    except LookupError:
-        raise DataError(
-            f"There is no encoding '{name}'. Names are such as utf-8, cp1251 or shift_jis."
-        ) from None
-
-
-def _keep_text(data: pd.DataFrame, known: Declarations) -> None:
+def _keep_text(data: pd.DataFrame, declarations: Declarations) -> None:
     """Where a file has types, digits stored as text are categories, as a site's 701 is."""
     for name, dtype in data.dtypes.items():
-        if dtype.kind not in "OU" or name in known.codes or isinstance(dtype, pd.CategoricalDtype):
+        if dtype.kind not in "OU" or name in declarations.codes or dtype == "category":
             continue
         if (text := as_text(data[name])) is not None and Cells(text).mostly_numbers:
             words = pd.Series(pd.array(text, dtype="str"), index=data.index)

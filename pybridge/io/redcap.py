@@ -25,14 +25,11 @@ _HEADINGS = {
     "validation": ("text validation type", "text_validation_type"),
     "identifier": ("identifier",),
 }
-_BOOKKEEPING = (
-    "redcap_repeat_instrument",
-    "redcap_survey_identifier",
-)
+_BOOKKEEPING = ("redcap_repeat_instrument", "redcap_survey_identifier")
 
 
 def read_dictionary(file: Path) -> Statement:
-    said = Statement(source=str(file), dictionary=True)
+    codebook = Statement(source=str(file), dictionary=True)
     fields = _fields(file)
     for field in fields.itertuples():
         label = _plain(field.label)
@@ -40,18 +37,18 @@ def read_dictionary(file: Path) -> Statement:
         if field.type == "checkbox":
             for code, choice in choices.items():
                 suffix = re.sub(r"\W", "_", code.lower())
-                said.labels[f"{field.name}___{suffix}"] = f"{label}: {choice}"
+                codebook.labels[f"{field.name}___{suffix}"] = f"{label}: {choice}"
             continue
         if label:
-            said.labels[field.name] = label
+            codebook.labels[field.name] = label
         if field.type in ("radio", "dropdown"):
-            said.codes[field.name] = choices
+            codebook.codes[field.name] = choices
         if kind := _type(field.type, field.validation, field.identifier, choices):
-            said.types[field.name] = kind
+            codebook.types[field.name] = kind
     forms = [f"{form}_{part}" for form in fields["form"] for part in ("complete", "timestamp")]
-    said.types.update(dict.fromkeys([*forms, *_BOOKKEEPING], "text"))
-    said.types[fields["name"].iloc[0]] = "identifier"
-    return said
+    codebook.types.update(dict.fromkeys([*forms, *_BOOKKEEPING], "text"))
+    codebook.types[fields["name"].iloc[0]] = "identifier"
+    return codebook
 
 
 def _fields(file: Path) -> pd.DataFrame:

@@ -8,14 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.data.declarations import (
-    DECLARABLE,
-    EVERY_COLUMN,
-    Missing,
-    Values,
-    as_names,
-    by_column,
-)
+from pybridge.data.declarations import DECLARABLE, EVERY_COLUMN, Missing, Values, as_names, spell
 from pybridge.errors import DataError, Notice, require_known
 from pybridge.text import listed
 
@@ -43,26 +36,31 @@ class Statement:
     @staticmethod
     def of(
         columns: Iterable[str],
-        missing: Missing,
-        real: Values,
-        types: Values,
-        labels: Values,
-        independent: bool | None,
+        missing: Missing = None,
+        real: Values = None,
+        types: Values = None,
+        labels: Values = None,
+        independent: bool | None = None,
     ) -> Statement:
         """The arguments of `read` and `declare`, checked."""
         names = list(columns)
         if missing is not None and not isinstance(missing, Mapping):
             missing = {EVERY_COLUMN: missing}
-        kinds = by_column(types, names, "types")
-        orders = {name: levels for name, levels in kinds.items() if len(levels) > 1}
-        for name in kinds.keys() - orders.keys():
-            require_known(next(iter(kinds[name]), ""), DECLARABLE, "column type")
+        kinds = {}
+        orders = {}
+        for name, words in _by_column(types, names, "types").items():
+            if len(words) > 1:
+                kinds[name] = "ordinal"
+                orders[name] = words
+            else:
+                kinds[name] = words[0] if words else ""
+                require_known(kinds[name], DECLARABLE, "column type")
         return Statement(
-            missing=by_column(missing, [*names, EVERY_COLUMN], "missing"),
-            real=by_column(real, names, "real"),
-            types={name: "ordinal" if name in orders else kind[0] for name, kind in kinds.items()},
+            missing=_by_column(missing, [*names, EVERY_COLUMN], "missing"),
+            real=_by_column(real, names, "real"),
+            types=kinds,
             levels=orders,
-            labels={name: text[0] for name, text in by_column(labels, names, "labels").items()},
+            labels={name: text[0] for name, text in _by_column(labels, names, "labels").items()},
             independent=None if independent is None else bool(independent),
         )
 
@@ -79,7 +77,7 @@ class Statement:
     def about(self, data: pd.DataFrame) -> Statement:
         """What it says of the columns that `data` has."""
         parts = {key: getattr(self, key) for key in _BY_COLUMN}
-        named = list(dict.fromkeys(n for part in parts.values() for n in part if n != EVERY_COLUMN))
+        named = as_names(name for part in parts.values() for name in part if name != EVERY_COLUMN)
         lacking = [name for name in named if name not in data]
         if named and lacking == named:
             raise DataError(f"The codebook is for other data: these have none of {listed(named)}.")
@@ -107,8 +105,8 @@ class Statement:
         levels = {name: order for name, order in self.levels.items() if name not in other.types}
         return replace(
             self,
-            missing=joined(missing, other.missing),
-            real=joined(self.real, other.real),
+            missing=merged_values(missing, other.missing),
+            real=merged_values(self.real, other.real),
             types=self.types | other.types,
             levels=levels | other.levels,
             labels=self.labels | other.labels,
@@ -116,7 +114,21 @@ class Statement:
         )
 
 
-def joined(first: dict[str, list[str]], second: dict[str, list[str]]) -> dict[str, list[str]]:
+def _by_column(argument: Values, columns: list[str], option: str) -> dict[str, list[str]]:
+    """A user's {column: value or values} as text, with the column names checked."""
+    if argument is not None and not isinstance(argument, Mapping):
+        raise DataError(f"Give {option} by column, as in {option}={{'bmi': [-99]}}.")
+    found = {}
+    for name, values in (argument or {}).items():
+        require_known(name, columns, "column")
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        found[name] = list(map(spell, values)) if several else [spell(values)]
+    return found
+
+
+def merged_values(
+    first: dict[str, list[str]], second: dict[str, list[str]]
+) -> dict[str, list[str]]:
     return {
         name: as_names([*first.get(name, []), *second.get(name, [])]) for name in first | second
     }

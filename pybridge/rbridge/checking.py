@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,16 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Check(Result):
+    """A result's figures beside R's, each with a verdict.
+
+    `agrees` says that nothing differs and that the headline was compared. `tidy()` has a row for
+    each figure, and `export` writes a folder that reproduces R's side with R alone.
+
+    >>> check = pb.check_r(pb.fit("delirium ~ male", pb.demo_cohort()))  # doctest: +SKIP
+    >>> check.counts["differ"], check.not_checked  # doctest: +SKIP
+    (0, ())
+    """
+
     rows: tuple[Row, ...]
     versions: dict[str, str]
     jobs: tuple[Job, ...]
@@ -79,12 +90,10 @@ class Check(Result):
                 f"R did not check the whole headline; of the {counted(compared, 'figure')} "
                 f"compared, {counts['agree']:,} match"
             )
-        elif counts["agree"] == compared:
-            verdict = (
-                f"R agrees on all {counted(compared, 'figure')} compared, the headline among them"
-            )
         else:
-            verdict = f"R agrees on {counted(counts['agree'], 'figure')}, the headline among them"
+            figures = counted(counts["agree"], "figure")
+            extent = f"all {figures} compared" if counts["agree"] == compared else figures
+            verdict = f"R agrees on {extent}, the headline among them"
         if counts["reference_fault"]:
             verdict += f"; {counts['reference_fault']:,} differ through a known fault in R"
         return f"{verdict}."
@@ -97,9 +106,8 @@ class Check(Result):
         return "\n\n".join(filter(None, [super().text(), wrapped(self.omissions(), "  "), beside]))
 
     def _repr_html_(self) -> str:
-        return super()._repr_html_() + (
-            self.mice_default._repr_html_() if self.mice_default else ""
-        )
+        beside = self.mice_default._repr_html_() if self.mice_default else ""
+        return super()._repr_html_() + beside
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(map(asdict, self.rows), columns=[field.name for field in fields(Row)])
@@ -138,6 +146,9 @@ def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = si
 
     `timeout` is in seconds, for each check. If R is absent, crashes, hangs or does not converge,
     the checks affected get the verdict "not_run" and say why.
+
+    >>> pb.check_r(pb.fit("delirium ~ male", pb.demo_cohort())).agrees  # doctest: +SKIP
+    True
     """
     planned = list(jobs_for(result))
     jobs = _within_reach([job for job in planned if job.reference and job.beside is None])
@@ -150,30 +161,31 @@ def check_r(result: Result, *, timeout: float = TIMEOUT, progress: Progress = si
         with Session(timeout=timeout) as session:
             progress("Starting R", 0, len(jobs))
             versions = session.versions(dict.fromkeys(j.reference for j in planned if j.reference))
-            runnable, workspace = [], Workspace(session)
+            workspace = Workspace(session)
+            runnable = []
             for done, job in enumerate(jobs):
                 progress(f"Checking in R: {job.reference}, {job.title}", done, len(jobs))
-                found = _run(job, workspace, versions, rows)
-                runnable += [job] if workspace.ran is job else []
-                rows += found
+                rows += _run(job, workspace, versions, rows)
+                if workspace.last_answered is job:
+                    runnable.append(job)
             if shown:
                 progress("Imputing with mice's defaults", len(jobs), len(jobs))
                 mice_default = MiceDefault.of(shown, workspace)
-                runnable += [shown] if mice_default.rows else []
+                if mice_default.rows:
+                    runnable.append(shown)
     except RError as error:
         rows = [_not_run(job, str(error)) for job in jobs]
     unrun = [row for row in rows if row.verdict == "not_run"]
     uncovered = [job for job in planned if not job.reference]
     missed = any(row.headline for row in unrun) or any(job.headline for job in uncovered)
+    not_checked = [row.check for row in unrun] + [job.title for job in uncovered]
     compared = {row.check for row in rows if row.verdict != "not_run"}
     conventions = (text for job in jobs if job.title in compared for text in job.conventions)
     return Check(
         rows=tuple(rows),
         versions=versions,
         jobs=tuple(runnable),
-        not_checked=tuple(
-            dict.fromkeys([*(r.check for r in unrun), *(j.title for j in uncovered)])
-        ),
+        not_checked=tuple(dict.fromkeys(not_checked)),
         headline_checked=any(row.headline for row in rows) and not missed,
         mice_default=mice_default,
         notices=distinct(
@@ -190,8 +202,11 @@ def _within_reach(jobs: list[Job]) -> list[Job]:
     earlier = ""
     for job in jobs:
         large = job.cost * max((data.cells for data in job.data), default=0) > MAX_CELLS
-        why_not = job.why_not or (_TOO_LARGE if large else "") or (earlier if job.continues else "")
-        earlier = earlier if job.continues else why_not
+        why_not = job.why_not or (_TOO_LARGE if large else "")
+        if job.continues:
+            why_not = why_not or earlier
+        else:
+            earlier = why_not
         found.append(replace(job, why_not=why_not))
     return found
 
@@ -227,8 +242,8 @@ def _run(job: Job, workspace: Workspace, versions: dict[str, str], earlier: list
         return [_not_run(job, reason)]
     if not _fault_explains(job, workspace, earlier):
         return rows
-    excused = {"verdict": "reference_fault", "note": job.fault}
-    return [replace(row, **excused) if row.verdict == "differ" else row for row in rows]  # type: ignore[arg-type]
+    excused = partial(replace, verdict="reference_fault", note=job.fault)
+    return [excused(row) if row.verdict == "differ" else row for row in rows]
 
 
 def _all_agree(rows: Iterable[Row]) -> bool:
@@ -246,6 +261,7 @@ def _fault_explains(job: Job, workspace: Workspace, earlier: list[Row]) -> bool:
 
 
 def _compare(job: Job, reply: Reply) -> Iterator[Row]:
+    row = partial(Row, job.reference, job.title, headline=job.headline)
     for expected in job.expected:
         theirs = np.array(reply[expected.key], float)
         aligned = theirs.shape == expected.native.shape
@@ -253,7 +269,7 @@ def _compare(job: Job, reply: Reply) -> Iterator[Row]:
             theirs = np.full(expected.native.shape, np.nan)
         tolerance = expected.tolerance(reply)
         for j in expected.positions():
-            native, r, limit = float(expected.native[j]), float(theirs[j]), float(tolerance[j])
+            native, r, limit = (float(side[j]) for side in (expected.native, theirs, tolerance))
             both_absent = expected.may_be_absent and aligned and np.isnan([native, r]).all()
             gap = 0.0 if native == r else native - r
             agrees = both_absent or gap == 0 or abs(gap) <= limit
@@ -262,15 +278,4 @@ def _compare(job: Job, reply: Reply) -> Iterator[Row]:
                 note = f"{job.title}: R's are {listed(reply['terms'], quote='', most=30)}."
             quantity = f"{job.title}: {expected.labels[j]}"
             verdict = "agree" if agrees else "differ"
-            yield Row(
-                job.reference,
-                job.title,
-                quantity,
-                verdict,
-                native,
-                r,
-                gap,
-                limit,
-                note,
-                job.headline,
-            )
+            yield row(quantity, verdict, native, r, gap, limit, note)

@@ -52,10 +52,12 @@ class Data:
         source = self.source
         if isinstance(source, pd.DataFrame):
             return source[self.names]
-        table, found = source.table, {}
+        table = source.table
+        found = {}
         for name in self.names:
             if name in self.columns:
-                values = source.stack(name, range(source.m)) + bool(table[name].levels)
+                first_code = 1 if table[name].levels else 0
+                values = source.stack(name, range(source.m)) + first_code
             else:
                 values = subjects_of(table, name) + 1.0
             found[name] = np.broadcast_to(values, (source.m, table.rows)).ravel()
@@ -63,11 +65,13 @@ class Data:
 
     def typing(self, variable: str) -> Code:
         """The lines that turn `variable`, which holds those numbers, into the data."""
-        frame, lines = Code((variable,)), []
         source = self.source
-        table = None if isinstance(source, pd.DataFrame) else source.table
-        for name in self.names if table else ():
-            assert table is not None
+        if isinstance(source, pd.DataFrame):
+            return NOTHING
+        table = source.table
+        frame = Code((variable,))
+        lines = []
+        for name in self.names:
             target = r("@frame$@name", frame=frame, name=Name(name))
             if name not in self.columns:
                 lines.append(r("@target <- factor(@target)", target=target))
@@ -80,7 +84,7 @@ class Data:
                 lines.append(r("@target <- @target == 1", target=target))
         if isinstance(source, Imputations):
             text = "@frame <- split(@frame, rep(1:@m, each = @rows))"
-            lines.append(r(text, frame=frame, m=source.m, rows=source.table.rows))
+            lines.append(r(text, frame=frame, m=source.m, rows=table.rows))
         return block(*lines)
 
 
@@ -105,7 +109,8 @@ def r(source: str, /, **values: Any) -> Code:
     pieces = re.split(r"@([a-z_]+)", dedent(source).strip())
     parts: list[str | Node | Data] = []
     for position, piece in enumerate(pieces):
-        parts += _parts(values[piece]) if position % 2 else [piece]
+        is_name = position % 2 == 1  # They alternate with the source between them.
+        parts += _parts(values[piece]) if is_name else [piece]
     return Code(tuple(parts))
 
 
@@ -128,9 +133,8 @@ def _parts(value: Any) -> Iterator[str | Node | Data]:
 
 
 def _number(value: float) -> str:
-    return {"inf": "Inf", "-inf": "-Inf", "nan": "NA"}.get(
-        repr(value), repr(value).removesuffix(".0")
-    )
+    text = repr(value).removesuffix(".0")
+    return {"inf": "Inf", "-inf": "-Inf", "nan": "NA"}.get(text, text)
 
 
 def _separated(items: Iterable[Any], separator: str) -> Code:
@@ -170,7 +174,7 @@ class Rendering:
     """Code as text, with the user's words quoted."""
 
     def __init__(self) -> None:
-        self.odd: list[str] = []
+        self.unusual_names: list[str] = []
         """The names met that are not plain."""
 
     def __call__(self, code: Code, variables: dict[int, str]) -> str:
@@ -192,7 +196,7 @@ class Rendering:
     def name(self, name: str) -> str:
         if is_plain(name):
             return name
-        self.odd.append(name)
+        self.unusual_names.append(name)
         return _quoted(name, "`")
 
     def text(self, text: str) -> str:

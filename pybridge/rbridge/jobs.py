@@ -37,7 +37,8 @@ class Expected:
 
 def precision(kind: str, reply: Reply) -> float:
     """That of the method, plus how far R says that its fits are from their optimum."""
-    return TOLERANCES[kind] + (2 * reply.get("precision", [0])[0] if kind != "exact" else 0)
+    from_optimum = 0 if kind == "exact" else reply.get("precision", [0])[0]
+    return TOLERANCES[kind] + 2 * from_optimum
 
 
 def expect(
@@ -92,12 +93,9 @@ def not_covered(what: str, *, headline: bool = False) -> Job:
 def within(part: str, jobs: Iterable[Job], *, headline: bool = True) -> Iterator[Job]:
     """The jobs of one part of a larger result."""
     for job in jobs:
-        yield replace(
-            job,
-            title=", ".join(filter(None, [part, job.title])),
-            vouched_by=job.vouched_by and ", ".join(filter(None, [part, job.vouched_by])),
-            headline=headline and job.headline,
-        )
+        title = ", ".join(filter(None, [part, job.title]))
+        vouched_by = f"{part}, {job.vouched_by}" if part and job.vouched_by else job.vouched_by
+        yield replace(job, title=title, vouched_by=vouched_by, headline=headline and job.headline)
 
 
 def aside(jobs: Iterable[Job]) -> Iterator[Job]:

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from textwrap import indent, wrap
+from textwrap import indent
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from pybridge.io.writing import write_table
 from pybridge.rbridge.code import COMMA, Code, Data, Rendering, block, is_plain, merged, r
 from pybridge.rbridge.jobs import Job
 from pybridge.rbridge.workspace import helper_scripts
-from pybridge.text import listed
+from pybridge.text import commented, listed
 
 _WIDTH = 100
 _DEFINITIONS = ("formula", "long", "analyse", "imputation_model", "prepared")
@@ -47,23 +47,8 @@ def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
     if not jobs:
         raise PybridgeError("This result has no check in R to reproduce.")
     data = merged(part for job in jobs for part in job.data)
-    variables = {id(part.source): variable for variable, part in data.items()}
-    sections = []
-    for variable, part in data.items():
-        users = [
-            n for n, job in enumerate(jobs, 1) if any(d.source is part.source for d in job.data)
-        ]
-        comment = f"For check {listed(users, quote='', most=len(users))}."
-        sections.append(_section([comment], _reading(variable, part), variables, {}))
-    sections.append("answers <- list()")
-    defined: dict[str, str] = {}
-    for number, job in enumerate(jobs, 1):
-        answer = r("answers[[@number]] <- @answer", number=number, answer=job.answer)
-        comments = [f"{number}. {job.title} ({job.reference})", *job.conventions]
-        if job.beside is not None:
-            answer = block(answer, r(_BESIDE, number=number))
-        sections.append(_section(comments, block(job.setup, answer), variables, defined))
-    scripts = _needed("\n".join(sections))
+    body = "\n\n".join(_sections(jobs, data))
+    scripts = _needed(body)
     sources = "\n".join(f'source("scripts/{path.name}")' for path in scripts)
     with atomic(folder) as scratch:
         (scratch / "scripts").mkdir(parents=True)
@@ -72,10 +57,29 @@ def write_folder(jobs: Sequence[Job], folder: PathLike) -> None:
         for variable, part in data.items():
             write_table(part.numbers(), scratch / f"{variable}.csv", missing="NA")
         write_table(_quantities(jobs), scratch / "quantities.csv")
-        for ours in (job.beside for job in jobs if job.beside is not None):
-            write_table(ours, scratch / "mice_default.csv")
-        script = "\n\n".join([f"{_OPENING}\n{sources}", *sections, _CLOSING])
-        (scratch / "check.R").write_text(script + "\n", encoding="utf-8")
+        for job in jobs:
+            if job.beside is not None:
+                write_table(job.beside, scratch / "mice_default.csv")
+        script = f"{_OPENING}\n{sources}\n\n{body}\n\n{_CLOSING}\n"
+        (scratch / "check.R").write_text(script, encoding="utf-8")
+
+
+def _sections(jobs: Sequence[Job], data: dict[str, Data]) -> Iterator[str]:
+    """The code that reads each data set, then that of each job."""
+    variables = {id(part.source): variable for variable, part in data.items()}
+    sources = [{id(part.source) for part in job.data} for job in jobs]
+    for variable, part in data.items():
+        users = [number for number, used in enumerate(sources, 1) if id(part.source) in used]
+        comment = f"For check {listed(users, quote='', most=len(users))}."
+        yield _section([comment], _reading(variable, part), variables, {})
+    yield "answers <- list()"
+    defined: dict[str, str] = {}
+    for number, job in enumerate(jobs, 1):
+        answer = r("answers[[@number]] <- @answer", number=number, answer=job.answer)
+        comments = [f"{number}. {job.title} ({job.reference})", *job.conventions]
+        if job.beside is not None:
+            answer = block(answer, r(_BESIDE, number=number))
+        yield _section(comments, block(job.setup, answer), variables, defined)
 
 
 def _reading(variable: str, data: Data) -> Code:
@@ -92,10 +96,12 @@ def _section(
     rendering = Rendering()
     statements = re.split(r"\n(?=[^\s}])", rendering(code, variables))
     text = "\n".join(one for one in statements if not _said_before(one, defined))
-    if rendering.odd:
-        names = rendering(r("@names", names=list(dict.fromkeys(rendering.odd))), variables)
+    if rendering.unusual_names:
+        names = rendering(
+            r("@names", names=list(dict.fromkeys(rendering.unusual_names))), variables
+        )
         text = f"plainly({{\n{indent(text, '  ')}\n}}, {names})"
-    return "\n".join([*_commented(comments), *map(_folded, text.split("\n"))])
+    return "\n".join([*commented(comments, _WIDTH - 2), *map(_folded, text.split("\n"))])
 
 
 def _said_before(statement: str, defined: dict[str, str]) -> bool:
@@ -103,6 +109,7 @@ def _said_before(statement: str, defined: dict[str, str]) -> bool:
     name = statement.partition(" <- ")[0]
     if name not in _DEFINITIONS:
         return False
+    # R's variable `made` holds other data in each job, so what is built from it is never the same.
     same = defined.get(name) == statement and not statement.endswith("made)")
     defined[name] = statement
     return same
@@ -119,13 +126,6 @@ def _folded(line: str) -> str:
         else:
             lines[-1] += f", {piece}"
     return "\n".join(lines)
-
-
-def _commented(texts: Sequence[str]) -> Iterator[str]:
-    """A title may hold a column's name, so nothing in it may end the line."""
-    for text in texts:
-        printable = "".join(c if c.isprintable() else " " for c in text)
-        yield from (f"# {line}" for line in wrap(printable, _WIDTH - 2))
 
 
 def _needed(code: str) -> list[Path]:

@@ -22,8 +22,7 @@ def helper_scripts() -> list[Path]:
 class Workspace:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.ran: Job | None = None
-        """The last job that gave an answer."""
+        self.last_answered: Job | None = None
         self._broken = ""
         """Why no job can continue from the last that did not."""
         self._data: list[Data] = []
@@ -37,15 +36,16 @@ class Workspace:
             raise RError(self._broken)
         try:
             if not job.continues:
-                self._broken, self._data = "", []
-                self.session.call(
-                    "setup", "new_workspace", {"scripts": [*map(str, helper_scripts())]}
-                )
+                self._broken = ""
+                self._data = []
+                scripts = list(map(str, helper_scripts()))
+                self.session.call("setup", "new_workspace", {"scripts": scripts})
             reply = self.evaluate(block(job.setup, job.answer))
         except RError as error:
-            self._broken = self._broken if job.continues else str(error)
+            if not job.continues:
+                self._broken = str(error)
             raise
-        self.ran = job
+        self.last_answered = job
         return reply
 
     def evaluate(self, code: Code) -> Reply:
@@ -53,18 +53,18 @@ class Workspace:
         before = merged(self._data)
         self._data += code.data
         data = merged(self._data)
-        fresh = {v: d for v, d in data.items() if v not in before or d.names != before[v].names}
         loading = []
-        for number, (variable, part) in enumerate(fresh.items(), 1):
-            text = f"{variable} <- setNames(._frame{number}, plain_name(@names))"
+        frames = {}
+        for variable, part in data.items():
+            if variable in before and part.names == before[variable].names:
+                continue
+            positions = range(len(part.names))
+            frames[variable] = part.numbers().set_axis(positions, axis=1).add_prefix("v")
+            text = f"{variable} <- setNames(._frame{len(frames)}, plain_name(@names))"
             loading += [r(text, names=part.names), part.typing(variable)]
         rendering = Placeholders()
-        source = rendering(block(*loading, code), {id(d.source): v for v, d in data.items()})
-        source = source.replace(COMMA, ", ")
-        frames = {
-            v: d.numbers().set_axis(range(len(d.names)), axis=1).add_prefix("v")
-            for v, d in fresh.items()
-        }
+        variables = {id(part.source): variable for variable, part in data.items()}
+        source = rendering(block(*loading, code), variables).replace(COMMA, ", ")
         given = {"names": [*rendering.names], "texts": [*rendering.texts], "frames": frames}
         arguments = {"source": source} | {key: value for key, value in given.items() if value}
         return self.session.call("setup", "run_in_workspace", arguments)

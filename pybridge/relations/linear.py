@@ -11,9 +11,12 @@ from pybridge.data.table import Encoded
 from pybridge.numerics.linalg import Array, centre, independent, standardise, triangle
 
 _EXACT = 1e-6  # residual SD over the column's SD; single-precision copies pass, rounded ones do not
-_SPARE_ROWS = 10
-_SAMPLE = 1500
-_NEIGHBOURS = 24
+_LEAST_SLOPE = 30 * _EXACT  # standardised, of a column that takes part in a relation
+_SPARE_ROWS = 10  # beyond the number of terms, so that an exact fit is no accident
+_SEARCHED_ROWS = 1500  # or three for each term; what they suggest is verified on every row
+_NEIGHBOURS = 24  # the closest terms, among which an unsettled one is examined
+_CLOSENESS_ROWS = 20_000
+_RIDGE = 0.05  # on the correlations, which an exact relation makes singular
 
 
 class Relation(NamedTuple):
@@ -25,34 +28,42 @@ class Relation(NamedTuple):
     constant: float
 
 
+class _Rank(NamedTuple):
+    """Of the columns in a relation, the one that ranks highest becomes its target."""
+
+    unprotected: bool
+    total: bool
+    missing: int
+
+
 def find_relations(encoded: Encoded, protect: Collection[str] = ()) -> list[Relation]:
     """Relations in an order in which they can be applied.
 
     The target of each is a total rather than its part, else the column with most missing values,
     else the later one; a protected column is a target only of other protected ones.
     """
-    rank = {c.name: (c.name not in protect, False, len(c.missing_rows)) for c in encoded.columns}
+    columns = encoded.columns
+    rank = {c.name: _Rank(c.name not in protect, False, len(c.missing_rows)) for c in columns}
     relations = _search(encoded, rank)
     totals = [encoded.names([term])[0] for r in relations if (term := _total(r)) is not None]
     if set(totals) <= set(encoded.names(r.target for r in relations)):
         return relations
-    return _search(encoded, rank | {name: (rank[name][0], True, 0) for name in totals})
+    return _search(encoded, rank | {name: _Rank(name not in protect, True, 0) for name in totals})
 
 
 def _total(relation: Relation) -> int | None:
     """The one term that stands alone on its side of the equation."""
-    terms, positive = (
-        np.append(relation.parts, relation.target),
-        np.append(relation.slopes > 0, False),
-    )
+    terms = np.append(relation.parts, relation.target)
+    positive = np.append(relation.slopes > 0, False)
     for side in (positive, ~positive):
         if side.sum() == 1 and len(terms) > 2:
             return int(terms[side][0])
     return None
 
 
-def _search(encoded: Encoded, rank: dict[str, tuple[bool, bool, int]]) -> list[Relation]:
-    x, seen = encoded.matrix, ~np.isnan(encoded.matrix)
+def _search(encoded: Encoded, rank: dict[str, _Rank]) -> list[Relation]:
+    x = encoded.matrix
+    seen = ~np.isnan(x)
     order = sorted(range(len(x)), key=lambda term: rank[encoded.columns[encoded.owner[term]].name])
     found: dict[int, Relation] = {}
 
@@ -61,7 +72,7 @@ def _search(encoded: Encoded, rank: dict[str, tuple[bool, bool, int]]) -> list[R
         rows = np.flatnonzero(seen[terms].all(axis=0))
         if len(rows) < len(terms) + _SPARE_ROWS:
             return terms
-        rows = rows[:: max(1, len(rows) // max(_SAMPLE, 3 * len(terms)))]
+        rows = rows[:: max(1, len(rows) // max(_SEARCHED_ROWS, 3 * len(terms)))]
         unclear = []
         for target, parts in _dependencies(x[np.array(terms)[:, None], rows]):
             relation = _verified(x, seen, terms[target], np.array(terms)[parts])
@@ -75,12 +86,15 @@ def _search(encoded: Encoded, rank: dict[str, tuple[bool, bool, int]]) -> list[R
     if unclear := examine(order):
         closeness = _closeness(x)
         for term in unclear:
-            group, rows = {term}, seen[term]
+            if term in found:
+                continue
+            group = {term}
+            rows = seen[term]
             for other in np.argsort(-closeness[term])[: _NEIGHBOURS + 1]:
                 if other not in found and (rows & seen[other]).sum() > len(group) + _SPARE_ROWS:
-                    group, rows = group | {other}, rows & seen[other]
-            if term not in found:
-                examine([member for member in order if member in group])
+                    group.add(other)
+                    rows = rows & seen[other]
+            examine([member for member in order if member in group])
     return [found[term] for term in order if term in found]
 
 
@@ -91,7 +105,7 @@ def _dependencies(x: Array) -> Iterator[tuple[int, Array]]:
     for target in np.setdiff1d(np.arange(len(x)), kept):
         earlier = kept[kept < target]
         slopes = np.linalg.lstsq(r[:, earlier], r[:, target])[0]
-        yield int(target), earlier[np.abs(slopes) > 30 * _EXACT]
+        yield int(target), earlier[np.abs(slopes) > _LEAST_SLOPE]
 
 
 def _verified(x: Array, seen: Array, target: int, parts: Array) -> Relation | None:
@@ -111,8 +125,8 @@ def _verified(x: Array, seen: Array, target: int, parts: Array) -> Relation | No
 
 
 def _closeness(x: Array) -> Array:
-    """The size of partial correlations, with holes at the mean."""
-    z = np.nan_to_num(standardise(x[:, :: max(1, x.shape[1] // 20_000)])[0])
-    precision = np.linalg.inv(z @ z.T / z.shape[1] + 0.05 * np.eye(len(z)))
+    """The size of partial correlations, with missing values at the mean."""
+    z = np.nan_to_num(standardise(x[:, :: max(1, x.shape[1] // _CLOSENESS_ROWS)])[0])
+    precision = np.linalg.inv(z @ z.T / z.shape[1] + _RIDGE * np.eye(len(z)))
     scale = np.sqrt(np.diagonal(precision))
     return np.abs(precision) / np.outer(scale, scale)

@@ -15,6 +15,8 @@ from pybridge.relations.derivation import set_aside_redundant
 from pybridge.relations.skips import skip_patterns
 from pybridge.text import counted, listed
 
+_INVOLVED = 0.25  # of the largest loading, in the direction that has least variance
+
 
 @dataclass(frozen=True, eq=False)
 class NormalModel:
@@ -40,24 +42,14 @@ def fit_normal(
 ) -> NormalModel:
     names, notices = table.choose_some(columns, exclude)
     kept = set_aside_redundant(table, names)
-    table, names = kept.table, kept.names
-    rows = ~table.empty_rows(names)
-    n, width = int(rows.sum()), sum(column.width for column in table.columns(names))
-    if n <= width + 1:
-        raise ModelError(
-            f"{counted(n, 'row')} cannot determine the covariance of {width} columns: it is "
-            "singular. Choose a subset with --columns (columns= in Python)."
-        )
-    # The other columns would predict so few values exactly, and the likelihood be unbounded.
-    if thin := [c.name for c in table.columns(names) if table.rows - len(c.missing_rows) <= width]:
+    table = kept.table
+    names = _well_observed(table, kept.names)
+    if thin := tuple(name for name in kept.names if name not in names):
         fact = (
             f"Left out for having no more observed values than there are columns: {listed(thin)}."
         )
-        notices.append(Notice("too_few_values", fact, "", tuple(thin)))
-        names = [name for name in names if name not in thin]
-        if not names:
-            raise ModelError("Every column has too few observed values. Choose a subset of them.")
-        rows = ~table.empty_rows(names)
+        notices.append(Notice("too_few_values", fact, "", thin))
+    rows = ~table.empty_rows(names)
     encoded = table.encode(names)
     labels = {
         (column.name, j): f"{column.name}[{column.levels[j + 1]}]" if column.levels else column.name
@@ -66,11 +58,10 @@ def fit_normal(
     }
     free = np.array([key not in kept.aliased for key in labels])
     if not free.all():
-        fact = (
-            "Left out as following from other columns: "
-            f"{listed(labels[k] for k in kept.aliased if k in labels)}."
-        )
-        notices.append(Notice("redundant_indicators", fact, "", tuple(name for name, _ in kept.aliased)))
+        aliased = listed(labels[key] for key in kept.aliased if key in labels)
+        fact = f"Left out as following from other columns: {aliased}."
+        owners = tuple(name for name, _ in kept.aliased)
+        notices.append(Notice("redundant_indicators", fact, "", owners))
     x = encoded.matrix if free.all() and rows.all() else encoded.matrix[np.ix_(free, rows)]
     z, centre, scale = standardise(x)
     data = Incomplete(z)
@@ -81,38 +72,49 @@ def fit_normal(
     seen = (~data.masks).astype(np.float32)
     apart = seen.T @ seen == 0
     if apart.any():
-        pairs = dict.fromkeys(
-            " with ".join(encoded.names(terms[pair])) for pair in np.argwhere(np.triu(apart))
-        )
-        fact = (
-            f"Never observed together, so their covariance is unknown: {listed(pairs, quote='')}."
-        )
-        notices.append(Notice("never_observed_together", fact, "", tuple(encoded.names(terms[apart.any(axis=0)]))))
+        pairs = (" with ".join(encoded.names(terms[pair])) for pair in np.argwhere(np.triu(apart)))
+        which = listed(dict.fromkeys(pairs), quote="")
+        fact = f"Never observed together, so their covariance is unknown: {which}."
+        owners = tuple(encoded.names(terms[apart.any(axis=0)]))
+        notices.append(Notice("never_observed_together", fact, "", owners))
     notices += [*kept.notices, *empty_rows_notice(int((~rows).sum())), *unseen_levels(table, names)]
-    shown = [label for label, keep in zip(labels.values(), free, strict=True) if keep]
     return NormalModel(
-        table,
-        names,
-        shown,
-        encoded.owner[free],
-        data,
-        moments,
-        centre,
-        scale,
-        apart,
-        np.flatnonzero(~free),
-        distinct(notices),
+        table=table,
+        columns=names,
+        terms=[label for key, label in labels.items() if key not in kept.aliased],
+        owner=encoded.owner[free],
+        data=data,
+        moments=moments,
+        centre=centre,
+        scale=scale,
+        apart=apart,
+        aliased=np.flatnonzero(~free),
+        notices=distinct(notices),
     )
+
+
+def _well_observed(table: Table, names: list[str]) -> list[str]:
+    """Without columns of so few values that the others would predict them exactly."""
+    columns = table.columns(names)
+    width = sum(column.width for column in columns)
+    if (n := int((~table.empty_rows(names)).sum())) <= width + 1:
+        raise ModelError(
+            f"{counted(n, 'row')} cannot determine the covariance of {width} columns: it is "
+            "singular. Choose a subset with --columns (columns= in Python)."
+        )
+    if not (enough := [c.name for c in columns if table.rows - len(c.missing_rows) > width]):
+        raise ModelError("Every column has too few observed values. Choose a subset of them.")
+    return enough
 
 
 def unseen_levels(table: Table, names: list[str]) -> list[Notice]:
     """For each column, the largest group in which it is never observed."""
-    return list(skip_patterns(table.columns(names), table.columns(names)))
+    return skip_patterns(table.columns(names), table.columns(names))
 
 
 def _why_not(encoded: Encoded, terms: Array, moments: Moments) -> str:
     weakest = np.abs(np.linalg.eigh(moments.covariance)[1][:, 0])
-    involved = listed(encoded.names(terms[weakest > 0.25 * weakest.max()]))
+    involved = listed(encoded.names(terms[weakest > _INVOLVED * weakest.max()]))
     what = "the covariance became singular" if moments.singular else "EM did not converge"
     return (
         f"The normal model cannot be fitted: {what}. Too few rows observe {involved} together "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from pybridge.data.columns import Column
 from pybridge.data.declarations import spell
-from pybridge.data.table import Table
 from pybridge.errors import Notice
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
@@ -19,8 +19,6 @@ from pybridge.numerics.overlap import log_overlap
 from pybridge.text import counted, listed
 
 _CHANCE = 1e-3  # of any false alarm in a data set whose values are missing completely at random
-
-
 
 
 class _Region(NamedTuple):
@@ -42,62 +40,65 @@ def skip_patterns(targets: Sequence[Column], gates: Sequence[Column]) -> list[No
         return []
     missing = np.stack([column.missing for column in targets])
     limit = np.log(_CHANCE / (len(targets) * len(gates)))
-    found: dict[int, list[_Region]] = {}
+    found = defaultdict(list)
     for gate in gates:
-        if gate.kind == "continuous":
-            for j, region in _beyond_cuts(gate, missing, limit):
-                found.setdefault(j, []).append(region)
+        regions = _beyond_cuts(gate, missing, limit) if gate.kind == "continuous" else {}
+        for j, region in regions.items():
+            found[j].append(region)
         if gate.kind != "continuous" or gate.could_be_codes:
             for j, region in _at_levels(gate, missing, limit):
-                found.setdefault(j, []).append(region)
+                found[j].append(region)
     return [_notice(targets[j].name, max(found[j])) for j in sorted(found)]
-
-
 
 
 def _at_levels(gate: Column, missing: Array, limit: float) -> Iterator[tuple[int, _Region]]:
     """Rare levels are passed over: they show nothing, and their names are not to be shown."""
-    known = np.flatnonzero(~gate.missing)
-    codes = np.searchsorted(gate.support, gate.values[known]).astype(np.int16)
+    observed = np.flatnonzero(~gate.missing)
+    codes = np.searchsorted(gate.support, gate.values[observed]).astype(np.int16)
     sizes = np.bincount(codes, minlength=len(gate.support))
     common = (sizes >= SMALLEST_GROUP) & ~np.isin(gate.support, gate.rare)
     # A few rows of each level rule out most targets.
     starts = (np.cumsum(sizes) - sizes)[common]
-    sample = known[np.argsort(codes, kind="stable")[starts[:, None] + np.arange(SMALLEST_GROUP)]]
+    sample = observed[np.argsort(codes, kind="stable")[starts[:, None] + np.arange(SMALLEST_GROUP)]]
     for j in np.flatnonzero(np.any(missing[:, sample].all(axis=2), axis=1)):
-        seen = np.bincount(codes[~missing[j, known]], minlength=len(sizes))
+        seen = np.bincount(codes[~missing[j, observed]], minlength=len(sizes))
         skipped = common & (seen == 0)
-        rows, count = int(sizes[skipped].sum()), int(skipped.sum())
-        choices = count * np.log(len(sizes))  # at least the log of the ways to choose the levels
-        if log_overlap(0, rows, seen.sum(), len(known)) + choices < limit:
+        rows = int(sizes[skipped].sum())
+        choices = skipped.sum() * np.log(len(sizes))  # at least the log of the ways to choose them
+        if log_overlap(0, rows, seen.sum(), len(observed)) + choices < limit:
             words = [gate.word(value) for value in gate.support[skipped]]
             constants = [_quoted(word) if gate.levels else word for word in words]
             condition = " & ".join(f"{_named(gate.name)} != {one}" for one in constants)
             yield int(j), _Region(rows, gate.name, listed(words), condition)
 
 
-def _beyond_cuts(gate: Column, missing: Array, limit: float) -> Iterator[tuple[int, _Region]]:
-    known = np.flatnonzero(~gate.missing)
-    if len(known) <= SMALLEST_GROUP:
-        return
+def _beyond_cuts(gate: Column, missing: Array, limit: float) -> dict[int, _Region]:
+    observed = np.flatnonzero(~gate.missing)
+    if len(observed) <= SMALLEST_GROUP:
+        return {}
     found: dict[int, _Region] = {}
     for sign, side, relation in ((1, "below", ">="), (-1, "above", "<=")):
-        values = sign * gate.values[known]
+        values = sign * gate.values[observed]
         # The most extreme rows rule out most targets.
-        extreme = known[np.argpartition(values, SMALLEST_GROUP)[:SMALLEST_GROUP]]
+        extreme = observed[np.argpartition(values, SMALLEST_GROUP)[:SMALLEST_GROUP]]
         suspects = np.flatnonzero(missing[:, extreme].all(axis=1))
-        order = np.argsort(values) if suspects.size else known[:0]
-        ranked, rows = values[order], known[order]
+        if not suspects.size:
+            continue
+        order = np.argsort(values)
+        ranked = values[order]
+        rows = observed[order]
         for j in suspects.tolist():
             if not (count := _sharp_run(ranked, rows, missing[j], limit)):
                 continue
-            cut = spell(sign * _roundest(ranked[count - 1], ranked[count]) + 0.0)
-            where, condition = f"{side} {cut}", f"{_named(gate.name)} {relation} {cut}"
-            if other := found.get(j):
-                count += other.rows
-                where, condition = f"{other.where} or {where}", f"{other.condition} & {condition}"
+            cut = spell(sign * _roundest(ranked[count - 1], ranked[count]))
+            where = f"{side} {cut}"
+            condition = f"{_named(gate.name)} {relation} {cut}"
+            if below := found.get(j):
+                count += below.rows
+                where = f"{below.where} or {where}"
+                condition = f"{below.condition} & {condition}"
             found[j] = _Region(count, gate.name, where, condition)
-    yield from found.items()
+    return found
 
 
 def _sharp_run(ranked: Array, rows: Array, missing: Array, limit: float) -> int:
@@ -116,11 +117,8 @@ def _sharp_run(ranked: Array, rows: Array, missing: Array, limit: float) -> int:
 def _roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above `low` and not above `high`."""
     for digits in range(-int(np.log10(max(abs(low), abs(high)))) - 1, 16):
-        if (
-            low
-            < (cut := round(float(np.floor(high * 10.0**digits)) / 10.0**digits, digits))
-            <= high
-        ):
+        cut = round(float(np.floor(high * 10.0**digits)) / 10.0**digits, digits)
+        if low < cut <= high:
             return cut
     return float(high)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,15 +25,15 @@ def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         if layout.sheet is None:  # A sheet of one column, beside a table, is a note.
-            widths = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).width for name in names
-            }
-            names = [name for name in names if widths[name] >= min(2, max(1, *widths.values()))]
+            widths = {n: book.get_sheet_by_name(n, load_merged_cells=False).width for n in names}
+            least = 2 if max(widths.values()) > 1 else 1
+            names = [name for name in names if widths[name] >= least]
         chosen = book.get_sheet_by_name(
-            only(names, layout.sheet, "sheet"),
+            choose_one(names, layout.sheet, "sheet"),
             load_merged_cells=path.suffix.lower() not in (".ods", ".xlsb"),
         )
-        cells, merged = chosen.to_python(skip_empty_area=False), chosen.merged_cell_ranges or []
+        cells = chosen.to_python(skip_empty_area=False)
+        merged = chosen.merged_cell_ranges or []
     rows = [[_cell(value) for value in row] for row in cells]
     top, bottom = layout.header_span(rows)
     if below := [first for first, last in merged if bottom < first[0] < last[0]]:
@@ -44,13 +43,10 @@ def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
         )
     if bottom == len(rows) - 1:
         raise DataError("The sheet has a header but no rows.")
-    columns = [
-        pa.chunked_array([column], pa.large_string())
-        for column in zip(*rows[bottom + 1 :], strict=True)
-    ]
-    return frame_from(
-        rows[: bottom + 1], top, joined_header(rows[top : bottom + 1]), columns, layout
-    )
+    by_column = zip(*rows[bottom + 1 :], strict=True)
+    columns = [pa.chunked_array([column], pa.large_string()) for column in by_column]
+    header = joined_header(rows[top : bottom + 1])
+    return frame_from(rows[: bottom + 1], top, header, columns, layout)
 
 
 def read_labelled(path: Path, reader: str, layout: Layout) -> pd.DataFrame:
@@ -62,9 +58,11 @@ def read_labelled(path: Path, reader: str, layout: Layout) -> pd.DataFrame:
         warnings.simplefilter("ignore")  # about names that it has made distinct
         data, meta = getattr(pyreadstat, reader)(str(path), **options)
         formats, notices = _formats(_catalog(path, layout), options, layout.catalog is not None)
-    used = {name: str(kind).upper() for name, kind in meta.original_variable_types.items()}
-    named = {name: re.sub(r"[\d.]*$", "", kind) for name, kind in used.items()}  # without a width
-    words = {name: formats.get(kind) for name, kind in named.items()} | meta.variable_value_labels
+    words = {
+        name: formats.get(str(kind).upper().rstrip("0123456789."))  # without its width
+        for name, kind in meta.original_variable_types.items()
+    }
+    words |= meta.variable_value_labels
     codes = {name: in_code_order(labels) for name, labels in words.items() if labels}
     types = {
         name: measure
@@ -74,8 +72,7 @@ def read_labelled(path: Path, reader: str, layout: Layout) -> pd.DataFrame:
         and _categorical(data[name], codes.get(name, {}))
     }
     labels = {name: text for name, text in meta.column_names_to_labels.items() if text}
-    known = Declarations(types=types, labels=labels, codes=codes)
-    return known.noting(notices).attached_to(data)
+    return Declarations(types=types, labels=labels, codes=codes).noting(notices).attached_to(data)
 
 
 def _catalog(path: Path, layout: Layout) -> Path | None:
@@ -126,7 +123,7 @@ def in_code_order(labels: Mapping[Any, str]) -> dict[str, str]:
     return {spell(code): str(labels[code]) for code in codes}
 
 
-def only(names: list[str], chosen: str | int | None, what: str) -> str:
+def choose_one(names: list[str], chosen: str | int | None, what: str) -> str:
     if chosen is None:
         if not names:
             raise DataError(f"The file has no {what} with data in it.")
@@ -147,6 +144,5 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     text = spell(value)
-    return (
-        f"{text}0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    three_decimals = isinstance(value, float) and text[-4:-3] == "." and "e" not in text
+    return f"{text}0" if three_decimals else text

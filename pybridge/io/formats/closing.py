@@ -1,19 +1,28 @@
-"""Closing rows of counts, sums or means, which would pass for patients."""
+"""Closing rows that would pass for patients: notes, totals, and counts, sums or means."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pybridge.io.formats.grid import LAST_ROWS, closing_error
+from pybridge.errors import DataError
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.numerics.linalg import Array
+from pybridge.text import counted
 
-_UNLIKELY = 0.05
+_LAST_ROWS = 6  # in which closing rows are looked for
+_UNLIKELY = 0.05  # the chance that a patient's value equals a statistic of those above it
+_SUMMARY = re.compile(
+    r"(?i)((grand |sub)?(totals?|sum|mean|average|median|count)|std\.? ?dev\w*|valid n|n ?=)"
+    r"(\W*|\s*[(:,].*| of .*)"
+)
 
 
 class _Cell(NamedTuple):
@@ -21,12 +30,23 @@ class _Cell(NamedTuple):
     chance: float
 
 
+def refuse_closing_words(columns: list[pa.ChunkedArray], rows: Array) -> None:
+    """A row called Total or the like, or a note. `rows` are those that are not blank."""
+    for count in range(min(_LAST_ROWS, len(rows)), 0, -1):
+        cell = columns[0][int(rows[-count])].as_py() or ""
+        if _SUMMARY.fullmatch(cell.strip()) and pc.sum(pc.equal(columns[0], cell)).as_py() == 1:
+            raise _closing_error(f"a summary row ('{cell}')", count)
+    last = [cell for column in columns if (cell := (column[-1].as_py() or "").strip())]
+    if len(columns) > 2 and len(last) == 1 and len(last[0].split()) > 2:
+        raise _closing_error(f"a note ({last[0][:60]!r})", 1)
+
+
 def refuse_summary_rows(data: pd.DataFrame) -> None:
     """A row is a summary if most of its numbers are statistics of the rows above it.
 
     One cell can be so by chance. It takes two of a kind, or a very unlikely one on its own.
     """
-    last = min(LAST_ROWS, len(data) - SMALLEST_GROUP)
+    last = min(_LAST_ROWS, len(data) - SMALLEST_GROUP)
     if last < 1:
         return
     data = pd.DataFrame(data)  # without the declarations, which pandas copies for each column
@@ -39,17 +59,25 @@ def refuse_summary_rows(data: pd.DataFrame) -> None:
         if not telling:
             continue
         alone = len(matches) == len(cells) and data.iloc[row - last].count() <= data.shape[1] / 2
-        agreed = len(telling) > min(2, len(set(telling)))
+        agreed = len(telling) > 2 or len(set(telling)) < len(telling)
         sure = alone and any(cell.chance < _UNLIKELY**2 for cell in matches)
         if (agreed or sure) and len(matches) > len(cells) / 2:
             kind = max(sorted(telling), key=telling.count)
-            raise closing_error(f"a summary row, of column {kind}", last - row)
+            raise _closing_error(f"a summary row, of column {kind}", last - row)
+
+
+def _closing_error(what: str, rows: int) -> DataError:
+    return DataError(
+        f"The table ends with {what}, which is not a patient. Delete it, or leave out the last "
+        f"{counted(rows, 'row')} with --footer {rows} (footer= in pb.read). --footer 0 keeps all."
+    )
 
 
 def _statistics(values: Array, last: int) -> Iterator[_Cell | None]:
     """For each of the last cells that is filled, which statistic of those above it is."""
     head = values[:-last][np.isfinite(values[:-last])]
-    count, total = len(head), float(head.sum())
+    count = len(head)
+    total = float(head.sum())
     for position, cell in enumerate(values[-last:].tolist(), len(values) - last):
         if not math.isfinite(cell):
             yield None

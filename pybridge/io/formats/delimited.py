@@ -7,6 +7,7 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,6 +23,8 @@ from pybridge.io.formats.defusing import restored, restored_cells
 from pybridge.io.formats.grid import FIRST_ROWS, Layout, frame_from, joined_header
 
 _SAMPLE_CHARACTERS = 4_000_000
+_DELIMITERS = "\t;|,"  # in order of preference: a comma is likeliest to be inside a cell
+_BLOCK_BYTES = 2**24
 
 
 def read_delimited(path: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect]:
@@ -39,28 +42,13 @@ def read_delimited(path: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect]:
     rows, ends = _records(sample, delimiter, count)
     top, bottom = layout.header_span(rows)
     lines = list(islice(io.StringIO(sample, newline=""), ends[bottom] + 1))
-    header = joined_header(rows[top : bottom + 1])
-    widths = Counter(len(row) for row in rows[bottom + 1 :] if len(row) > 1)
-    width = widths.most_common(1)[0][0] if widths else len(header)
-    if width == len(header) + 1 > 2:  # write.table's row names, or a delimiter ending each row
-        ragged_end = not any(row[-1].strip() for row in rows[bottom + 1 :] if len(row) == width)
-        row_names = [row[0] for row in rows[bottom + 1 :] if len(row) == width]
-        if ragged_end or len(set(row_names)) == len(row_names):
-            header = [*header, ""] if ragged_end else ["", *header]
-    while len(header) > width and not header[-1].strip():
-        header = header[:-1]
-    # R quotes every word and no number, so there a bare NA is missing and a quoted one is a word.
+    header = _fitted_to_rows(joined_header(rows[top : bottom + 1]), rows[bottom + 1 :])
     start = sum(map(len, lines[: ends[bottom]]))
-    bare = re.search(
-        rf"(^|{re.escape(delimiter)})(NA|[-\d.,]+)({re.escape(delimiter)}|$)",
-        sample[start:],
-        re.MULTILINE,
-    )
-    quotes_text = bool(bare) and all(
-        f'"{name}"' in lines[ends[top] - 1] or '"' in name for name in rows[top]
-    )
+    # R quotes every word and no number, so there a bare NA is missing and a quoted one is a word.
+    quoted_names = all(f'"{name}"' in lines[ends[top] - 1] or '"' in name for name in rows[top])
+    quotes_text = quoted_names and _has_bare_number(sample[start:], delimiter)
     body = text[start:].rstrip("\x1a").encode()
-    del text
+    del text  # to make room for the table
     if not body.strip():
         raise DataError("The file has a header but no rows.")
     columns, skipped = _parse(
@@ -73,6 +61,26 @@ def read_delimited(path: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect]:
         layout = replace(layout, footer=layout.footer - skipped)
     frame = frame_from(rows[: bottom + 1], top, header, columns, layout)
     return frame, Dialect(layout.decimal, delimiter, quotes_text)
+
+
+def _fitted_to_rows(header: list[str], rows: list[list[str]]) -> list[str]:
+    """The names, with blank ones added or dropped so that there is one for each cell of a row."""
+    widths = _widths(rows)
+    width = widths.most_common(1)[0][0] if widths else len(header)
+    if width == len(header) + 1 and len(header) > 1:
+        full = [row for row in rows if len(row) == width]
+        if not any(row[-1].strip() for row in full):  # A delimiter ends each row.
+            return [*header, ""]
+        if len({row[0] for row in full}) == len(full):  # write.table's row names
+            return ["", *header]
+    while len(header) > width and not header[-1].strip():
+        header = header[:-1]
+    return header
+
+
+def _has_bare_number(text: str, delimiter: str) -> bool:
+    mark = re.escape(delimiter)
+    return bool(re.search(rf"(^|{mark})(NA|[-\d.,]+)({mark}|$)", text, re.MULTILINE))
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:
@@ -89,29 +97,32 @@ def _decoded(content: bytes, encoding: str | None) -> str:
 
 
 def _delimiter(sample: str, count: int) -> str:
-    """The mark that splits most rows alike. At a tie, a comma is likeliest to be inside a cell."""
-    regular = {mark: _regularity(_records(sample, mark, count)[0]) for mark in "\t;|, "}
-    if sample.startswith('"') and regular[" "] > 1 and not any(regular[m] > 1 for m in "\t;|,"):
+    """The mark that splits most rows into the same number of cells."""
+
+    def rows_alike(mark: str) -> int:
+        return max(_widths(_records(sample, mark, count)[0]).values(), default=0)
+
+    scores = {mark: rows_alike(mark) for mark in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] <= 1 and sample.startswith('"') and rows_alike(" ") > 1:  # write.table's
         return " "
-    return max("\t;|,", key=lambda mark: regular[mark] or -(mark != ","))
+    return best if scores[best] else ","
 
 
 def _records(sample: str, delimiter: str, count: int) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows, ends = [], []
-    try:
+    rows = []
+    ends = []
+    with suppress(csv.Error):  # An unclosed quote: the parser proper will name the line.
         for row in islice(reader, count):
             rows.append(row)
             ends.append(reader.line_num)
-    except csv.Error:
-        pass  # An unclosed quote: the parser proper will name the line.
     return rows, ends
 
 
-def _regularity(rows: list[list[str]]) -> int:
-    """How many rows split into the same number of cells."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _widths(rows: list[list[str]]) -> Counter[int]:
+    return Counter(len(row) for row in rows if len(row) > 1)
 
 
 def _parse(
@@ -119,9 +130,12 @@ def _parse(
 ) -> tuple[list[pa.ChunkedArray], int]:
     """The columns, and how many of the footer's rows were too ragged to be among them."""
     names = [str(j) for j in range(width)]
-    faults, skipped = [], []
-    filled = re.findall(rb"[^\r\n]*\w[^\r\n]*", body[-_SAMPLE_CHARACTERS:]) if footer else []
-    closing = [line.decode(errors="replace") for line in filled[-(footer or 0) :]]
+    faults = []
+    skipped = []
+    closing = []
+    if footer:
+        filled = re.findall(rb"[^\r\n]*\w[^\r\n]*", body[-_SAMPLE_CHARACTERS:])
+        closing = [line.decode(errors="replace") for line in filled[-footer:]]
 
     def irregular(row: arrow_csv.InvalidRow) -> str:
         if not row.text.strip(f" \t{delimiter}"):
@@ -133,15 +147,12 @@ def _parse(
         return "error"
 
     if delimiter not in "\t " and f'{delimiter} "'.encode() in body:  # typed by hand: a, "b, c"
-        body = re.sub(
-            rb'("[^"]*")|(?<=[%s]) +(?=")' % re.escape(delimiter.encode()),
-            lambda m: m[1] or b"",
-            body,
-        )
+        quoted_or_padding = rb'("[^"]*")|(?<=[%s]) +(?=")' % re.escape(delimiter.encode())
+        body = re.sub(quoted_or_padding, rb"\1", body)
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(body),
-            arrow_csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=irregular
             ),

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, zip_longest
 from statistics import median_high
 
 import numpy as np
@@ -16,15 +19,12 @@ from pybridge.data.cells import LIMIT, Cells
 from pybridge.data.cleaning import require_distinct
 from pybridge.data.declarations import Declarations, numbers_among
 from pybridge.errors import DataError, Notice, require_whole
+from pybridge.io.formats.closing import refuse_closing_words
 from pybridge.limits import SMALLEST_GROUP
 from pybridge.text import counted, listed
 
-FIRST_ROWS, LAST_ROWS = 60, 6  # in which a header, and closing rows, are looked for
-_SUMMARY = re.compile(
-    r"((grand |sub)?(totals?|sum|mean|average|median|count)|std\.? ?dev\w*|valid n|n ?=)"
-    r"(\W*|\s*[(:,].*| of .*)",
-    re.IGNORECASE,
-)
+FIRST_ROWS = 60  # in which a header is looked for
+_UNNAMED_SHARE = 0.25  # of the columns, at most, that a header leaves without a name
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,13 @@ class Layout:
             require_whole(row, "header, which counts rows from 1,", 1)
         if self.footer is not None:
             require_whole(self.footer, "footer", 0)
+        try:
+            codecs.lookup(str(self.encoding or "utf-8"))
+        except LookupError:
+            raise DataError(
+                f"There is no encoding '{self.encoding}'. Names are such as utf-8, cp1251 or "
+                "shift_jis."
+            ) from None
 
     @property
     def header_rows(self) -> list[int]:
@@ -58,11 +65,9 @@ class Layout:
 
     def header_span(self, rows: Sequence[Sequence[str]]) -> tuple[int, int]:
         """The positions of the first and the last row of the header."""
-        if not self.header_rows:
-            top = find_header(rows[:FIRST_ROWS])
-            bottom = top
-        else:
-            top, bottom = min(self.header_rows) - 1, max(self.header_rows) - 1
+        positions = [row - 1 for row in self.header_rows] or [_find_header(rows[:FIRST_ROWS])]
+        top = min(positions)
+        bottom = max(positions)
         if bottom >= len(rows) or not any(map(str.strip, rows[top])):
             raise DataError(f"Row {bottom + 1} is empty, so it cannot be the header.")
         # Qualtrics has the questions, then their ids, below the names.
@@ -72,34 +77,25 @@ class Layout:
         return top, bottom
 
 
-def closing_error(what: str, rows: int) -> DataError:
-    return DataError(
-        f"The table ends with {what}, which is not a patient. Delete it, or leave out the last "
-        f"{counted(rows, 'row')} with --footer {rows} (footer= in pb.read). --footer 0 keeps all."
-    )
-
-
 def joined_header(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first row's names, but the second's below a gap or a heading over several columns."""
-    upper = [cell.strip() for cell in rows[0]]
     if len(rows) == 1:
         return list(rows[0])
-    lower = [cell.strip() for cell in rows[1]]
-    width = max(len(upper), len(lower))
-    upper += [""] * (width + 1 - len(upper))
-    lower += [""] * (width + 1 - len(lower))
-    names, heading = [], ""
-    for j in range(width):
-        heading = upper[j] or heading
-        spanned = not upper[j] or (not upper[j + 1] and lower[j + 1])
-        if not (spanned and lower[j]):
-            names.append(upper[j])
+    cells = [(one.strip(), two.strip()) for one, two in zip_longest(*rows[:2], fillvalue="")]
+    lower_counts = Counter(lower for _, lower in cells)
+    names = []
+    heading = ""
+    for (upper, lower), (next_upper, next_lower) in pairwise([*cells, ("", "")]):
+        heading = upper or heading
+        spanned = not upper or (next_lower and not next_upper)
+        if not (spanned and lower):
+            names.append(upper)
         else:
-            names.append(lower[j] if lower.count(lower[j]) == 1 else f"{heading} {lower[j]}")
+            names.append(lower if lower_counts[lower] == 1 else f"{heading} {lower}")
     return names
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int:
+def _find_header(rows: Sequence[Sequence[str]]) -> int:
     """The first row that names about as many columns as the rows below it fill."""
     filled = [[j for j, cell in enumerate(row) if cell.strip()] for row in rows]
     if not any(filled):
@@ -110,7 +106,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
         unnamed = below - set(cells) - {min(below, default=0)}  # R leaves row names unnamed
         comment = bool(cells) and rows[number][cells[0]].startswith("# ")
         enough = len(cells) >= max(min(2, len(below)), typical - 1, 1)
-        if enough and not comment and len(unnamed) <= len(below) // 4:
+        if enough and not comment and len(unnamed) <= _UNNAMED_SHARE * len(below):
             return number
     return next(number for number, cells in enumerate(filled) if len(cells) >= typical)
 
@@ -153,7 +149,7 @@ def frame_from(
         data[name] = column
     _refuse_repeated_header(data)
     if layout.footer is None:
-        _refuse_closing_words(list(data.values()), rows - rows[0])
+        refuse_closing_words(list(data.values()), rows - rows[0])
     frame = pd.DataFrame({name: pd.array(column, dtype="str") for name, column in data.items()})
     notices = () if layout.header else _skipped(head, top)
     return Declarations(types=types, notices=notices).attached_to(frame)
@@ -179,7 +175,7 @@ def _refuse_numbers_as_names(names: list[str]) -> None:
 
 def _refuse_second_header(columns: Sequence[pa.ChunkedArray], top: int, row: int) -> None:
     """A patient has numbers where others have them, and levels that others share."""
-    filled, unlike = 0, 0
+    unlike = []  # for each filled cell of the first row
     for column in columns:
         first = Cells(column[:1])
         if not first.content.any():
@@ -190,9 +186,8 @@ def _refuse_second_header(columns: Sequence[pa.ChunkedArray], top: int, row: int
             return
         below = Cells(column[1:FIRST_ROWS])
         shared = below.counts[below.content]
-        filled += 1
-        unlike += below.mostly_numbers or bool(shared.size and shared.min() >= SMALLEST_GROUP)
-    if unlike >= 2 or (unlike == filled == 1 and len(columns) > 1):
+        unlike.append(below.mostly_numbers or bool(shared.size and shared.min() >= SMALLEST_GROUP))
+    if sum(unlike) >= 2 or (unlike == [True] and len(columns) > 1):
         raise DataError(
             f"Row {row} has words unlike the rows below it, so it looks like a second "
             f"header row, of units or labels. Skip it with --header {top}-{row}, or take the names "
@@ -217,14 +212,3 @@ def _blank(column: pa.ChunkedArray) -> np.ndarray:
 def _counts_rows(column: pa.ChunkedArray) -> bool:
     cells = column.to_pylist()
     return any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
-
-
-def _refuse_closing_words(columns: list[pa.ChunkedArray], rows: np.ndarray) -> None:
-    """A row called Total or the like, or a note. `rows` are those that are not blank."""
-    for count in range(min(LAST_ROWS, len(rows)), 0, -1):
-        cell = columns[0][int(rows[-count])].as_py() or ""
-        if _SUMMARY.fullmatch(cell.strip()) and pc.sum(pc.equal(columns[0], cell)).as_py() == 1:
-            raise closing_error(f"a summary row ('{cell}')", count)
-    last = [cell for column in columns if (cell := (column[-1].as_py() or "").strip())]
-    if len(columns) > 2 and len(last) == 1 and len(last[0].split()) > 2:
-        raise closing_error(f"a note ({last[0][:60]!r})", 1)

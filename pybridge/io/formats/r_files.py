@@ -14,7 +14,7 @@ import pandas as pd
 from pybridge.data.cleaning import require_distinct
 from pybridge.data.declarations import Declarations
 from pybridge.errors import DataError, Notice
-from pybridge.io.formats.binary import in_code_order, only
+from pybridge.io.formats.binary import choose_one, in_code_order
 from pybridge.io.formats.grid import Layout
 from pybridge.text import listed
 
@@ -43,13 +43,14 @@ def read_r(path: Path, layout: Layout) -> pd.DataFrame:
                 f"'{path.name}' holds more than data ({error}). Save the data frame alone with "
                 "saveRDS; for a mids, use pb.read_mids or `pybridge fit`."
             ) from error
-        if path.suffix.lower() == ".rds" and not _is_frame(parsed.object):
+        single = path.suffix.lower() == ".rds"
+        if single and not _is_frame(parsed.object):
             raise NoDataFrame(
                 "The file holds no data frame. For a mids, use pb.read_mids or `pybridge fit`."
             )
-        frames = {"": parsed.object} if path.suffix.lower() == ".rds" else _tagged(parsed.object)
+        frames = {"": parsed.object} if single else _tagged(parsed.object)
         frames = {key: node for key, node in frames.items() if _is_frame(node)}
-        node = frames[only(list(frames), layout.sheet, "data frame")]
+        node = frames[choose_one(list(frames), layout.sheet, "data frame")]
         return _frame([*_vectors(_Vector(node, convert), "")])
 
 
@@ -79,7 +80,8 @@ class _Vector:
 def _vectors(frame: _Vector, prefix: str) -> Iterator[tuple[str, _Vector, pd.Series | None]]:
     """Each column's name, vector and cells. One that holds several is split, as write.csv does."""
     for name, node in zip(frame.get("names"), frame.node.value, strict=True):
-        name, vector = f"{prefix}{name}", frame.part(node)
+        name = f"{prefix}{name}"
+        vector = frame.part(node)
         if _is_frame(node):
             yield from _vectors(vector, f"{name}.")
         elif node.info.type.name == "VEC":
@@ -116,7 +118,8 @@ def _from_list(vector: _Vector) -> pd.Series | None:
 
 
 def _column(vector: _Vector) -> pd.Series:
-    cells, classes = vector.cells(), vector.get("class")
+    cells = vector.cells()
+    classes = vector.get("class")
     if "factor" in classes:
         # A level that is NA, from addNA, holds missing values.
         levels = pd.Series(vector.get("levels"), dtype="str")
@@ -139,20 +142,22 @@ def _column(vector: _Vector) -> pd.Series:
 
 def _frame(vectors: list[tuple[str, _Vector, pd.Series | None]]) -> pd.DataFrame:
     require_distinct([name for name, _, _ in vectors])
-    columns, labels, codes = {}, {}, {}
-    for name, vector, cells in vectors:
-        if cells is None:
+    columns = {name: cells for name, _, cells in vectors if cells is not None}
+    labels = {}
+    codes = {}
+    for name, vector, _ in vectors:
+        if name not in columns:
             continue
-        columns[name] = cells
         if label := vector.get("label"):
             labels[name] = str(label[0])
         if (node := vector.attributes.get("labels")) and (words := vector.part(node).get("names")):
             pairs = zip(vector.get("labels"), words, strict=True)
             codes[name] = in_code_order({code: word for code, word in pairs if pd.notna(code)})
-    known = Declarations(labels=labels, codes=codes)
-    if lists := [name for name, _, cells in vectors if cells is None]:
-        known = known.noting([Notice("list_columns", f"Left out as lists, not columns: {listed(lists)}.")])
-    return known.attached_to(pd.DataFrame(columns))
+    declarations = Declarations(labels=labels, codes=codes)
+    if lists := [name for name, _, _ in vectors if name not in columns]:
+        fact = f"Left out as lists, not columns: {listed(lists)}."
+        declarations = declarations.noting([Notice("list_columns", fact)])
+    return declarations.attached_to(pd.DataFrame(columns))
 
 
 def _is_frame(node: Any) -> bool:
@@ -165,5 +170,6 @@ def _tagged(pairs: Any) -> dict[str, Any]:
     found = {}
     while pairs is not None and isinstance(pairs.value, tuple):
         symbol = pairs.tag.referenced_object or pairs.tag
-        found[symbol.value.value.decode()], pairs = pairs.value
+        value, pairs = pairs.value
+        found[symbol.value.value.decode()] = value
     return found

@@ -33,7 +33,7 @@ def unanswered(
         if present & {code, label} and not {code, label}.intersection(real)
     }
     absent = [code for code, label in used.items() if _says(_NO_ANSWER, label)]
-    if _is_factor(present - set(absent), labels, kind):
+    if _are_categories(present - set(absent), labels, kind):
         return absent
     return absent + [code for code, label in used.items() if _says(_NOT_APPLICABLE, label)]
 
@@ -49,7 +49,7 @@ def labelled(column: pd.Series, labels: Mapping[str, str], kind: str | None) -> 
     """A factor if it is declared one, or every value has a label; otherwise as it is."""
     values = sorted(column.dropna().unique().tolist())
     words = {value: labels.get(spell(value), spell(value)) for value in values}
-    if not _is_factor(set(map(spell, values)), labels, kind):
+    if not _are_categories(set(map(spell, values)), labels, kind):
         return column
     levels = list(dict.fromkeys(words.values()))
     if set(levels) <= set(labels.values()):
@@ -59,7 +59,7 @@ def labelled(column: pd.Series, labels: Mapping[str, str], kind: str | None) -> 
 
 def as_codes(column: pd.Series, labels: Mapping[str, str]) -> pd.Series:
     """The codes that a factor was made from. Levels without one stay as they are."""
-    codes = {label: code for code, label in reversed([*labels.items()])}
+    codes = {label: code for code, label in reversed(list(labels.items()))}
     words = column.astype(object).map(lambda level: codes.get(level, level), na_action="ignore")
     distinct = list(map(str, words.dropna().unique()))
     return words.astype(float if len(numbers_among(distinct)) == len(distinct) else "str")
@@ -72,7 +72,7 @@ def are_quantities(labels: Mapping[str, str]) -> bool:
     return all(parts) and len(units) == 1 and len(numbers_among(labels)) == len(labels)
 
 
-def _is_factor(codes: set[str], labels: Mapping[str, str], kind: str | None) -> bool:
+def _are_categories(codes: set[str], labels: Mapping[str, str], kind: str | None) -> bool:
     if kind is not None:
         return kind in ("binary", "nominal", "ordinal") and bool(codes)
     if not codes or not codes <= {*labels, *labels.values()}:

@@ -43,6 +43,7 @@ _FOR_ISNI = ("nlme", "matrixcalc", "mvtnorm", "formula")
 _NEEDED = ("r-base 4.5.*", "python 3.12.*", "pip")
 _WANTED = ("rpy2", *(f"r-{name.lower()}" for name in PACKAGES + _FOR_ISNI))
 _CRAN = "https://cloud.r-project.org"
+_CRAN_TIMEOUT = 180  # seconds
 
 
 def install(say: Callable[[str], None]) -> None:
@@ -51,15 +52,13 @@ def install(say: Callable[[str], None]) -> None:
         home().mkdir(parents=True, exist_ok=True)
         lock = FileLock(home() / "install.lock")
         try:
-            lock.acquire(timeout=0)
+            held = lock.acquire(timeout=0)
         except Timeout:
             say("Another installation is running; waiting for it.")
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             _install_r(say)
             _install_isni(say)
-        finally:
-            lock.release()
     except OSError as error:
         raise RError(
             f"Cannot install R in {home()}: {error}. Set PYBRIDGE_HOME to another folder."
@@ -163,7 +162,7 @@ def _starts() -> bool:
 def _install_isni(say: Callable[[str], None]) -> None:
     mirror = os.environ.get("PYBRIDGE_CRAN", _CRAN)
     try:
-        with Session(private_runtime(), timeout=180) as session:
+        with Session(private_runtime(), timeout=_CRAN_TIMEOUT) as session:
             if session.versions(["isni"])["isni"]:
                 return
             if mirror and session.call("setup", "install_isni", {"mirror": mirror})["isni"][0]:

@@ -41,24 +41,20 @@ def receipt() -> Path:
 
 def private_runtime() -> Runtime:
     """It ignores the user's R and Python settings, which belong to other installations."""
-    root, windows = prefix(), sys.platform == "win32"
+    root = prefix()
+    windows = sys.platform == "win32"
+    python = root / "python.exe" if windows else root / "bin/python"
     folders = [root, root / "Library/bin", root / "Scripts"] if windows else [root / "bin"]
-    environment = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("R_", "PYTHON", "RPY2"))
-    }
-    environment |= dict.fromkeys(
-        ("R_LIBS_USER", "R_PROFILE_USER", "R_ENVIRON_USER"), str(root / "none")
-    )
+    ignored = ("R_", "PYTHON", "RPY2")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(ignored)}
+    for key in ("R_LIBS_USER", "R_PROFILE_USER", "R_ENVIRON_USER"):
+        environment[key] = str(root / "none")
     environment |= {
         "R_HOME": str(root / "lib/R"),
         "PATH": os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")]),
         "PYTHONNOUSERSITE": "1",
     }
-    return Runtime(
-        f"private R in {root}", root / ("python.exe" if windows else "bin/python"), environment
-    )
+    return Runtime(f"private R in {root}", python, environment)
 
 
 def find_runtime() -> Runtime:

@@ -29,7 +29,8 @@ class Session:
     """Use it in a `with` block. After a crash or a time-out, the next call starts a fresh R."""
 
     def __init__(self, runtime: Runtime | None = None, *, timeout: float = TIMEOUT) -> None:
-        self.runtime, self.timeout = runtime or find_runtime(), timeout
+        self.runtime = runtime or find_runtime()
+        self.timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Session:
@@ -48,14 +49,23 @@ class Session:
     ) -> dict[str, Any]:
         """Run a function from `r_scripts/<script>.R`, or from the file at a Path."""
         folder = shipped("r_scripts")
+        path = script if isinstance(script, Path) else folder / f"{script}.R"
         request = {
-            "scripts": [
-                str(folder / "common.R"),
-                str(script if isinstance(script, Path) else folder / f"{script}.R"),
-            ],
+            "scripts": [str(folder / "common.R"), str(path)],
             "function": function,
             "arguments": {name: _encode(value) for name, value in arguments.items()},
         }
+        reply = json.loads(self._exchange(json.dumps(request)))
+        if "error" in reply:
+            raise RError(f"R failed: {reply['error']}")
+        return reply["value"]
+
+    def versions(self, packages: Iterable[str]) -> dict[str, str]:
+        found = self.call("setup", "versions", {"packages": list(packages)})
+        return {name: version[0] for name, version in found.items()}
+
+    def _exchange(self, request: str) -> bytes:
+        """Send one line, and wait for the one that answers it."""
         process = self._process or self._start()
         assert process.stdin and process.stdout
         expired = threading.Event()
@@ -69,26 +79,20 @@ class Session:
         timer.start()
         try:
             with suppress(OSError):  # R has died; the empty reply below says so.
-                process.stdin.write(json.dumps(request).encode() + b"\n")
+                process.stdin.write(request.encode() + b"\n")
                 process.stdin.flush()
             line = process.stdout.readline()
         finally:
             timer.cancel()
-        if not line.endswith(b"\n"):
-            self._stop()
-            if expired.is_set():
-                raise RError(f"R was stopped after {self.timeout:g} seconds.")
-            last_words = self._log.read_text(errors="replace").strip().splitlines()[-1:]
-            too_old = [_R_TOO_OLD] * any("undefined symbol" in line for line in last_words)
-            raise RError(" ".join(["R stopped unexpectedly.", *last_words, *too_old]))
-        reply = json.loads(line)
-        if "error" in reply:
-            raise RError(f"R failed: {reply['error']}")
-        return reply["value"]
-
-    def versions(self, packages: Iterable[str]) -> dict[str, str]:
-        found = self.call("setup", "versions", {"packages": list(packages)})
-        return {name: version[0] for name, version in found.items()}
+        if line.endswith(b"\n"):
+            return line
+        self._stop()
+        if expired.is_set():
+            raise RError(f"R was stopped after {self.timeout:g} seconds.")
+        last_words = self._log.read_text(errors="replace").strip().splitlines()[-1:]
+        if last_words and "undefined symbol" in last_words[0]:
+            last_words.append(_R_TOO_OLD)
+        raise RError(" ".join(["R stopped unexpectedly.", *last_words]))
 
     def _start(self) -> subprocess.Popen[bytes]:
         command = [str(self.runtime.python), "-P", str(Path(__file__).with_name("worker.py"))]
@@ -115,7 +119,8 @@ class Session:
         return self._process
 
     def _stop(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process is not None:
             _kill(process)
             with suppress(OSError):

@@ -42,7 +42,8 @@ def from_r(value: Any, ro: Any) -> Any:
 
 def main() -> None:
     # Keep the pipes to ourselves: whatever R prints goes to stderr.
-    replies, channel = os.fdopen(os.dup(1), "w"), os.dup(0)
+    replies = os.fdopen(os.dup(1), "w")
+    channel = os.dup(0)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.Queue[bytes] = queue.Queue()
