@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.data.audit import CODES
-from pybridge.data.columns import Column
+from pybridge.data.columns import Column, map_codes
 from pybridge.data.declarations import spell
 from pybridge.data.table import Table
 from pybridge.errors import DataError
@@ -16,7 +16,8 @@ from pybridge.text import listed
 
 
 def coded_like(data: pd.DataFrame, model: Table, names: list[str]) -> Table:
-    table, fitted = Table(data), model.columns(names)
+    table = Table(data)
+    fitted = model.columns(names)
     types = {column.name: "nominal" if column.levels else "continuous" for column in fitted}
     real = {
         column.name: _codes_within_reach(column) + model.declarations.real.get(column.name, [])
@@ -42,5 +43,4 @@ def _recoded(new: Column, old: Column) -> Column:
     codes = {level: exact.get(level, folded.get(level.casefold())) for level in new.levels}
     if unknown := [level for level, code in codes.items() if code is None]:
         raise DataError(f"'{old.name}' has levels that the model never saw: {listed(unknown)}.")
-    positions = np.nan_to_num(new.values, nan=-1).astype(np.intp)
-    return old.with_values(np.array([*codes.values(), np.nan])[positions])
+    return old.with_values(map_codes(new.values, np.array(list(codes.values()), float)))

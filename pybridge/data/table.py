@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,11 +17,14 @@ from pybridge.data.cleaning import clean, with_text_names
 from pybridge.data.columns import UNMODELLED, Column, as_categories, type_column, with_rare
 from pybridge.data.declarations import Declarations, as_names, spell
 from pybridge.data.identifiers import named_like_category
-from pybridge.data.independence import Repeats, refuse_stack
+from pybridge.data.independence import Repeats, refuse_stack, subjects_per_code
 from pybridge.errors import DataError, Notice, distinct, require_known
 from pybridge.limits import MAX_LEVELS, SMALLEST_GROUP, require_columns, require_room
 from pybridge.numerics.linalg import Array
 from pybridge.text import counted, listed
+
+_MOST_LISTED = 30  # columns in a notice
+_BYTES_PER_CELL = 24  # of an encoded table: three copies in double precision
 
 
 class Source(Protocol):
@@ -45,12 +49,13 @@ class Table:
         """`id` names the subjects' column, where that need not be guessed."""
         self._id = id
         self.frame = with_text_names(data)
-        self.declarations, self.original = Declarations.of(data), self.frame.copy(deep=False)
-        self.frame.attrs = {}
+        self.declarations = Declarations.of(data)
+        self.original = self.frame.copy(deep=False)
+        self.frame.attrs = {}  # pandas would copy them for every column taken.
         self.names: list[str] = list(self.frame.columns)
         self.rows = len(self.frame)
         self._columns: dict[str, Column] = {}
-        self._asked_for: frozenset[str] = frozenset()
+        self._requested: frozenset[str] = frozenset()  # the columns that the user put in the model
         refuse_stack(self.frame, self.declarations)
 
     @property
@@ -92,9 +97,11 @@ class Table:
     def columns(self, names: Iterable[str]) -> list[Column]:
         """These columns, or one refusal that lists the faults of them all."""
         wanted = list(names)
-        fresh = [name for name in wanted if name not in self._columns]
-        if not fresh:
-            return [self._columns[name] for name in wanted]
+        if fresh := [name for name in wanted if name not in self._columns]:
+            self._type(fresh)
+        return [self._columns[name] for name in wanted]
+
+    def _type(self, fresh: list[str]) -> None:
         for name in fresh:
             require_known(name, self.names, "column")
         raw = {name: self.frame[name] for name in fresh}
@@ -117,7 +124,6 @@ class Table:
             raise DataError("\n".join(faults))
         if doubts:
             raise Doubts(doubts, self.declarations.source)
-        return [self._columns[name] for name in wanted]
 
     def choose(
         self, names: str | Iterable[str] | None, exclude: str | Iterable[str] | None = None
@@ -129,28 +135,23 @@ class Table:
         unwanted = as_names(exclude)
         for name in unwanted:
             require_known(name, self.names, "column")
-        wanted = [
-            n for n in (self.names if names is None else as_names(names)) if n not in unwanted
-        ]
+        offered = self.names if names is None else as_names(names)
+        wanted = [name for name in offered if name not in unwanted]
         unseen = [name for name in wanted if not self.is_typed(name)]
         self.columns(wanted)
         if names is not None:
             self._promote(wanted)
-        notices = self._weigh_codes([name for name in unseen if name not in self._asked_for])
-        for name in set(wanted) - self._asked_for:
+        notices = self._settle_codes([name for name in unseen if name not in self._requested])
+        for name in set(wanted) - self._requested:
             self._columns[name] = self._columns[name].discreet()
         columns = self.columns(wanted)
         for kind, description in UNMODELLED.items():
             if found := [column.name for column in columns if column.kind == kind]:
+                which = listed(found, most=_MOST_LISTED)
+                fact = f"Kept out of all models as {description}: {which}."
                 guessed = kind in ("identifier", "date", "text")
-                notices.append(
-                    Notice(
-                        "not_modelled",
-                        f"Kept out of all models as {description}: {listed(found, most=30)}.",
-                        "To use such a column, declare its type." if guessed else "",
-                        tuple(found),
-                    )
-                )
+                remedy = "To use such a column, declare its type." if guessed else ""
+                notices.append(Notice("not_modelled", fact, remedy, tuple(found)))
         usable = [column.name for column in columns if column.modelled]
         return usable, [*self.notices(usable), *notices]
 
@@ -167,7 +168,7 @@ class Table:
         """Note that the user put these columns in the model."""
         wanted = list(names)
         self._promote(wanted)
-        self._asked_for |= set(wanted)
+        self._requested |= set(wanted)
 
     def _promote(self, names: Iterable[str]) -> None:
         """What only looks like an identifier or text is data once it is asked for."""
@@ -193,7 +194,7 @@ class Table:
         found = [n for n in self.undecided_codes(names) if len(self[n].support) <= MAX_LEVELS]
         for name in found:
             factor = with_rare(as_categories(self[name]), self._subject)
-            self._columns[name] = factor if name in self._asked_for else factor.discreet()
+            self._columns[name] = factor if name in self._requested else factor.discreet()
         return self.taken_as_categories(found)
 
     def taken_as_categories(self, names: Iterable[str]) -> list[Notice]:
@@ -206,15 +207,18 @@ class Table:
             and column.name in self.frame
             and self.frame[column.name].dtype.kind in "iuf"
         ]
-        fact = f"Read as categories, since the numbers look like codes: {listed(found, most=30)}."
+        which = listed(found, most=_MOST_LISTED)
+        fact = f"Read as categories, since the numbers look like codes: {which}."
         remedy = "For a slope, declare the type continuous before imputing or analysing."
         return [Notice("read_as_categories", fact, remedy, tuple(found))] if found else []
 
-    def _weigh_codes(self, names: list[str]) -> list[Notice]:
+    def _settle_codes(self, names: list[str]) -> list[Notice]:
         """Categories where the name says so. Scores 1 to 5 are too common to be changed unasked."""
         notices = self.take_as_categories(filter(named_like_category, names))
         if found := self.undecided_codes(names):
-            fact = f"Read as numbers, though they could be codes: {listed(found, most=30)}."
+            fact = (
+                f"Read as numbers, though they could be codes: {listed(found, most=_MOST_LISTED)}."
+            )
             remedy = "Declare the type nominal or ordinal if they are, or else continuous."
             notices.append(Notice("could_be_codes", fact, remedy, tuple(found)))
         return notices
@@ -222,16 +226,15 @@ class Table:
     def disclosed(self) -> Table:
         """With every level under its own name, for models that the user has yet to write."""
         table = self._copy(self.frame, {n: c.disclosed() for n, c in self._columns.items()})
-        table._asked_for = frozenset(self.names)
+        table._requested = frozenset(self.names)
         return table
 
     def notices(self, names: Iterable[str]) -> tuple[Notice, ...]:
         """What was repaired in these columns or the file, and their rare levels."""
-        used = set(wanted := list(names))
-        repairs = [
-            n for n in self.declarations.notices if not n.columns or used.intersection(n.columns)
-        ]
-        return distinct(repairs, filter(None, map(_rare_levels, self.columns(wanted))))
+        wanted = list(names)
+        used = set(wanted)
+        repairs = [n for n in self.declarations.notices if not n.columns or used & set(n.columns)]
+        return distinct(repairs, *map(_rare_levels, self.columns(wanted)))
 
     def empty_rows(self, names: Iterable[str]) -> Array:
         return np.logical_and.reduce([column.missing for column in self.columns(names)])
@@ -245,7 +248,7 @@ class Table:
         width = sum(column.width for column in columns)
         require_columns(width, self.rows)
         job = f"Modelling {self.rows:,} rows by {width:,} columns"
-        require_room(job, 24 * width * self.rows, "Name fewer columns.")
+        require_room(job, _BYTES_PER_CELL * width * self.rows, "Name fewer columns.")
         return Encoded(tuple(columns), np.concatenate([c.encode(c.values) for c in columns]))
 
     def with_values(self, values: Mapping[str, Array]) -> Table:
@@ -278,31 +281,33 @@ class Table:
         """These typed columns, without the cells that they came from."""
         columns = {column.name: column for column in self.columns(names)}
         table = self._copy(pd.DataFrame(index=range(self.rows)), columns)
-        table.names, table.original = list(columns), table.frame
+        table.names = list(columns)
+        table.original = table.frame
         return table
 
     def rearranged(self, sources: Mapping[str, Array]) -> Table:
         """These columns, each from its own rows; -1 gives a missing value."""
         arrays = {
-            name: self.frame[name].array.take(rows, allow_fill=True)
-            for name, rows in sources.items()
+            name: self.frame[name].array.take(sources[name], allow_fill=True)
+            for name in self.names
+            if name in sources
         }
         typed = {
             name: c.with_values(np.append(c.values, np.nan)[sources[name]])
             for name, c in self._columns.items()
             if name in sources
         }
-        table = self._copy(
-            pd.DataFrame({name: arrays[name] for name in self.names if name in arrays}), typed
-        )
+        table = self._copy(pd.DataFrame(arrays), typed)
         table.names = list(table.frame.columns)
         return table
 
     def _copy(self, frame: pd.DataFrame, columns: dict[str, Column]) -> Table:
-        table = Table.__new__(Table)
-        table.__dict__.update(self.__dict__, frame=frame, rows=len(frame), _columns=columns)
+        table = copy.copy(self)
+        table.frame = frame
+        table.rows = len(frame)
+        table._columns = columns
         if frame is not self.frame:
-            table.__dict__.pop("repeats", None)
+            vars(table).pop("repeats", None)  # It was cached for the old rows.
         return table
 
 
@@ -323,26 +328,19 @@ class Encoded:
 
 
 def empty_rows_notice(count: int) -> list[Notice]:
-    fact = (
-        f"{counted(count, 'row')} with no value in any column used "
-        f"{'was' if count == 1 else 'were'} ignored."
-    )
+    verb = "was" if count == 1 else "were"
+    fact = f"{counted(count, 'row')} with no value in any column used {verb} ignored."
     return [Notice("empty_rows", fact)] if count else []
 
 
-def _rare_levels(column: Column) -> Notice | None:
+def _rare_levels(column: Column) -> list[Notice]:
     if not (column.levels and column.modelled):
-        return None
-    counts = np.bincount(
-        column.values[~column.missing].astype(np.intp), minlength=len(column.levels)
-    )
+        return []
     rare = [
-        f"'{level}' ({counted(count, 'row')})"
-        for level, count in zip(column.levels, counts, strict=True)
+        f"'{column.levels[code]}' ({counted(count, 'row')})"
+        for code, count in enumerate(subjects_per_code(column.values, None))
         if 0 < count < SMALLEST_GROUP
     ]
-    fact = (
-        f"'{column.name}' has rare levels, whose estimates will be unstable: "
-        f"{listed(rare, quote='')}."
-    )
-    return Notice("rare_levels", fact, "Consider merging levels.", (column.name,)) if rare else None
+    which = listed(rare, quote="")
+    fact = f"'{column.name}' has rare levels, whose estimates will be unstable: {which}."
+    return [Notice("rare_levels", fact, "Consider merging levels.", (column.name,))] if rare else []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.errors import DataError
-from pybridge.formula.values import Terms, constants, flag, numeric, present
+from pybridge.formula.values import Terms, constants, flag, numeric
 from pybridge.numerics.linalg import Array
 
 _MAX_BASIS = 30
@@ -52,6 +52,12 @@ def ns(
     curvature = spline(spline.t[[0, -1]], nu=2) @ used
     free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
     return partial(_basis, partial(_straight_tails, spline), used @ free)
+
+
+def present(x: Any) -> Array:
+    """The numbers of a column that are not missing."""
+    x = numeric(x)
+    return x[~np.isnan(x)]
 
 
 def _size(count: float) -> int:

@@ -15,18 +15,8 @@ import numpy as np
 from pybridge.data.columns import map_codes
 from pybridge.data.declarations import spell
 from pybridge.errors import DataError, LimitError, require_known
-from pybridge.formula.bases import bs, ns, poly
-from pybridge.formula.values import (
-    Factor,
-    Logical,
-    Value,
-    constants,
-    flag,
-    numeric,
-    present,
-    sequence,
-    word,
-)
+from pybridge.formula.bases import bs, ns, poly, present
+from pybridge.formula.values import Factor, Logical, Value, constants, flag, numeric, sequence, word
 from pybridge.limits import MAX_LEVELS
 from pybridge.numerics.linalg import Array
 
@@ -168,10 +158,6 @@ def _combine(*items: Any) -> tuple[Any, ...]:
     return tuple(one for item in items for one in constants(item))
 
 
-def _seq(first: float, to: float, by: float = 1) -> tuple[float, ...]:
-    return sequence(float(first), float(to), float(by))
-
-
 def _summary(function: Callable[[Array], Any]) -> Callable[..., float]:
     return lambda x, *, na_rm=True: np.float64(function(numeric(x)))
 
@@ -185,7 +171,7 @@ _ELEMENTARY = ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sign", "floor", 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "I": _same,
     "c": _combine,
-    "seq": _seq,
+    "seq": sequence,
     "log": _log,
     **{name: _of_one(getattr(np, name)) for name in _ELEMENTARY},
     "ceiling": _of_one(np.ceil),

@@ -59,12 +59,6 @@ def numeric(value: Any) -> Any:
     return value
 
 
-def present(value: Any) -> Array:
-    """The numbers of a column that are not missing."""
-    numbers = numeric(value)
-    return numbers[~np.isnan(numbers)]
-
-
 def constants(value: Any) -> tuple[Any, ...]:
     """One constant or several, as a tuple."""
     items = value if isinstance(value, tuple) else (value,)
@@ -87,15 +81,16 @@ def word(constant: Any) -> str:
     return Logical.levels[int(constant.codes)] if _is_flag(constant) else spell(constant)
 
 
-def sequence(first: float, last: float, step: float = 1) -> tuple[float, ...]:
-    count = int((last - first) / step + 1e-10) + 1
+def sequence(first: float, to: float, by: float = 1) -> tuple[float, ...]:
+    """R's seq, whose last step may fall short of `to` by a rounding error."""
+    count = int((float(to) - float(first)) / float(by) + 1e-10) + 1
     if not 0 < count <= _LONGEST_SEQUENCE:
         raise ValueError
-    return tuple(first + step * np.arange(count))
+    return tuple(float(first) + float(by) * np.arange(count))
 
 
 def _range(first: Any, last: Any) -> tuple[float, ...]:
-    return sequence(float(first), float(last), 1 if last >= first else -1)
+    return sequence(first, last, 1 if last >= first else -1)
 
 
 def _arithmetic(operation: Callable[..., Any], *operands: Any) -> Any:
