@@ -95,7 +95,8 @@ def number_doubt(
     name: str, values: Array, declarations: Declarations, subject: Array | None
 ) -> Doubt | None:
     """What must be settled before these numbers are used."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low = np.fmin.reduce(values)
+    high = np.fmax.reduce(values)
     if np.isinf(low) or np.isinf(high):
         rows = np.flatnonzero(np.isinf(values))
         where = f"data {'row' if len(rows) == 1 else 'rows'} {listed(rows + 1, quote='')}"

@@ -31,7 +31,8 @@ def to_long(
     >>> list(pb.to_long(wide, {"sbp": ["sbp0", "sbp1"]}))
     ['id', 'visit', 'sbp']
     """
-    known, wide = Declarations.of(data), with_text_names(data)
+    known = Declarations.of(data)
+    wide = with_text_names(data)
     groups = {name: as_names(columns) for name, columns in repeated.items()}
     used = [column for columns in groups.values() for column in columns]
     for column in used:

@@ -33,7 +33,9 @@ class NegativeBinomialFamily(LikelihoodFamily):
         return [*columns, Parameter("log(alpha)", Role.DISPERSION)]
 
     def setup(self, problem: Problem, basis: Basis, estimable: Array) -> Setup:
-        z, y, weights = basis.z[0], problem.y[0], problem.weights[0]
+        z = basis.z[0]
+        y = problem.y[0]
+        weights = problem.weights[0]
         offset = np.zeros(len(y)) if problem.offset is None else problem.offset[0]
         log_rate = logsumexp(np.zeros(len(y)), b=weights * y) - logsumexp(offset, b=weights)
         return Setup(

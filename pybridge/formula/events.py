@@ -42,7 +42,8 @@ def event_indicator(
     chosen = words[1] if event is None else spell(event)
     chosen = next((word for word in words if word.casefold() == chosen.casefold()), chosen)
     require_known(chosen, words, f"level of '{outcome.label}' called")
-    value, other = values[words.index(chosen)], words[1 - words.index(chosen)]
+    value = values[words.index(chosen)]
+    other = words[1 - words.index(chosen)]
     fact = f"The event is {outcome.label} = '{chosen}', against '{other}'."
     remedy = (
         f'For the opposite, give --event "{other}" (event= in Python).' if event is None else ""

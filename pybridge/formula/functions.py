@@ -111,7 +111,8 @@ def _equal_widths(x: Array, count: float) -> Array:
     """R widens the range by a thousandth at each end."""
     if not 2 <= count <= MAX_LEVELS:
         raise DataError("cut() needs its breaks, as in cut(age, c(0, 50, 65, Inf)).")
-    low, high = np.nanmin(x), np.nanmax(x)
+    low = np.nanmin(x)
+    high = np.nanmax(x)
     edges = np.linspace(low, high, int(count) + 1)
     edges[0] -= (high - low) / 1000
     edges[-1] += (high - low) / 1000

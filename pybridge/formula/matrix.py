@@ -20,7 +20,8 @@ class ModelMatrix:
     def __init__(
         self, formula: Formula, references: Mapping[Expression, int] | None = None
     ) -> None:
-        self.formula, self.references = formula, references or {}
+        self.formula = formula
+        self.references = references or {}
         self.has_intercept = formula.intercept and formula.pair != "Surv"
         self.parameters = [Parameter(INTERCEPT, Role.INTERCEPT)] if self.has_intercept else []
         self.spans: dict[Term, range] = {}

@@ -29,10 +29,8 @@ def r_hat(trace: Array, slow: bool) -> float:
     pieces = halves.swapaxes(1, 2).reshape(len(trace), 2, -1) if slow else halves
     pieces = pieces.reshape(len(trace), -1, pieces.shape[-1])
     size = pieces.shape[-1]
-    within, between = (
-        pieces.var(axis=2, ddof=1).mean(axis=1),
-        pieces.mean(axis=2).var(axis=1, ddof=1),
-    )
+    within = pieces.var(axis=2, ddof=1).mean(axis=1)
+    between = pieces.mean(axis=2).var(axis=1, ddof=1)
     moving = within > 1e-20 * np.square(trace).mean(axis=(1, 2))
     if not moving.any():
         return math.nan
@@ -43,7 +41,8 @@ def unmixed(traces: dict[str, Array], slow: bool) -> list[str]:
     """The columns whose R-hat is above the limit, and above what chance gives short traces."""
     found = []
     for name, trace in traces.items():
-        chains, level = trace.shape[1], 1 - 0.01 / len(traces)
+        chains = trace.shape[1]
+        level = 1 - 0.01 / len(traces)
         # At worst, a slow chain gives one independent value in each half.
         pieces, size = (2, max(2, chains)) if slow else (2 * chains, max(2, _half(trace)))
         chance = (size - 1 + fdtri(pieces - 1, pieces * (size - 1), level)) / size

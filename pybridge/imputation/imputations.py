@@ -123,7 +123,8 @@ class Imputations(Result):
 
     def distribution(self, name: str) -> tuple[list[str] | Array, Array, Array]:
         """Levels or bin edges, and the shares of the observed and the imputed values in each."""
-        column, cells = self.table[name], self.cells[name]
+        column = self.table[name]
+        cells = self.cells[name]
         groups = [values[~np.isnan(values)] for values in (column.values, cells)]
         if column.kind != "continuous":
             levels = list(column.discreet().levels) or [f"{value:g}" for value in column.support]
@@ -192,7 +193,8 @@ class Imputations(Result):
 
 
 def _mean_diagnostics(column: Column, cells: Array) -> dict[str, float]:
-    seen, present = column.values[~column.missing], ~np.isnan(cells)
+    seen = column.values[~column.missing]
+    present = ~np.isnan(cells)
     if not (seen.size and present.any()):
         return {}
     outside = np.count_nonzero((cells < seen.min()) | (cells > seen.max())) / present.sum()
@@ -200,7 +202,8 @@ def _mean_diagnostics(column: Column, cells: Array) -> dict[str, float]:
         commonest = np.bincount(seen.astype(np.intp)).argmax()
         seen, cells = seen == commonest, cells == commonest
     centre = seen.mean()
-    deviations, n = np.where(present, cells - centre, 0.0), len(seen) + present.sum(axis=1)
+    deviations = np.where(present, cells - centre, 0.0)
+    n = len(seen) + present.sum(axis=1)
     means = deviations.sum(axis=1) / n
     variances = ((len(seen) * seen.var() + (deviations**2).sum(axis=1)) / n - means**2) / (n - 1)
     pooled = pool_scalars(means[:, None], variances[:, None], n.mean() - 1)

@@ -203,7 +203,8 @@ def impute_table(
 
 
 def _require_room(spec: Specification, m: int, workers: int) -> None:
-    columns, rows = spec.table.columns(spec.names), spec.table.rows
+    columns = spec.table.columns(spec.names)
+    rows = spec.table.rows
     width, missing_rows = sum(c.width for c in columns), sum(len(c.missing_rows) for c in columns)
     needed = 8 * (
         m * (missing_rows + 200 * len(columns)) + 1.5 * min(workers, m) * width * (rows + 2 * width)

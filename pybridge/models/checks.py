@@ -66,7 +66,9 @@ class FitChecks(Result):
 
 
 def check_fit(fit: Fit) -> FitChecks:
-    sample, figures, groups = checkable(fit), [], list[pd.DataFrame]()
+    sample = checkable(fit)
+    figures = []
+    groups = list[pd.DataFrame]()
     totals, counts = np.zeros((3, sample.table.rows)), np.zeros(sample.table.rows)
     with one_blas_thread():
         for draws in sample.batches():
@@ -106,7 +108,8 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
     """
     family, y, weights = problem.family, problem.y, problem.weights
     z = orthonormal(problem.x, baseline=problem.time is not None).z
-    eta, terms = eta if problem.offset is None else eta + problem.offset, max(1, z.shape[1])
+    eta = eta if problem.offset is None else eta + problem.offset
+    terms = max(1, z.shape[1])
     figures: dict[str, Array] = {}
     with np.errstate(all="ignore"):
         if problem.time is not None:
@@ -115,9 +118,11 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
             origin = np.zeros(z.shape[:2])
             martingale, score = model.residuals(origin)
             inverse = np.linalg.pinv(model(origin).information(slice(None)), hermitian=True)
-            cook, martingale = ((inverse @ score) * score).sum(axis=1) / terms, martingale / weights
+            cook = ((inverse @ score) * score).sum(axis=1) / terms
+            martingale = martingale / weights
             deviance = -2 * (martingale + np.where(y > 0, np.log(y - martingale), 0))
-            residual, leverage = np.sign(martingale) * np.sqrt(deviance.clip(0)), np.nan * cook
+            residual = np.sign(martingale) * np.sqrt(deviance.clip(0))
+            leverage = np.nan * cook
         else:
             mean, likelihood = family.evaluate(y, eta)
             working = weights * family.variance(mean)
@@ -155,7 +160,8 @@ def _inflation(fit: Fit) -> pd.DataFrame:
     covariance = fit.covariances[:, slopes[:, None], slopes]
     scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     correlation = covariance / (scale[:, None] * scale[..., None])
-    inverse, rows = np.linalg.pinv(correlation, hermitian=True), []
+    inverse = np.linalg.pinv(correlation, hermitian=True)
+    rows = []
     for label, span in fit.groups.items():
         if (own := np.flatnonzero(np.isin(slopes, span))).size:
             blocks = (

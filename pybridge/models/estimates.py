@@ -212,7 +212,8 @@ class Estimates(Result):
 
     def wald_of(self, contrasts: Array, *, by_statistics: bool = False) -> FTest:
         used = np.flatnonzero(contrasts.any(axis=0))
-        weights, k = contrasts[:, used], len(contrasts)
+        weights = contrasts[:, used]
+        k = len(contrasts)
         estimates = self.estimates[:, used] @ weights.T
         covariances = weights @ self.covariances[:, used[:, None], used] @ weights.T
         df = float(np.broadcast_to(self.complete_df, len(self.terms))[used].min())

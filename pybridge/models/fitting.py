@@ -111,7 +111,8 @@ def fit_regression(source: Source, regression: Regression) -> Fit:
         raise ModelError(
             "Pooling needs at least two imputations; one would hide their uncertainty."
         )
-    sample, table = Sample.of(source, regression), source.table
+    sample = Sample.of(source, regression)
+    table = source.table
     sample.design.require_independent(sample.rows)
     fit = fit_sample(sample)
     notices = [*table.notices(regression.columns), *fit.notices]

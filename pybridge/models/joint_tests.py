@@ -127,7 +127,8 @@ def type_three(fit: Fit, names: Sequence[str]) -> Hypothesis:
 
 def _shares(sample: Sample, term: Term, larger: Term) -> Array:
     """What each coefficient of `larger` adds to each of `term`, with its partners averaged."""
-    matrix, draws = sample.matrix, range(1)
+    matrix = sample.matrix
+    draws = range(1)
     used = np.isin(sample.rows, sample.used(draws))
     actual = sample.lookup(draws)
 

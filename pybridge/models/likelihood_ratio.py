@@ -26,7 +26,8 @@ NEEDS_LIKELIHOOD = (
 
 def likelihood_ratio(family: Family, smaller: Solution, larger: Solution) -> FTest:
     """χ², or where dispersion is estimated its exact or quasi-likelihood F form, as R's anova."""
-    k, df = int(smaller.residual_df[0] - larger.residual_df[0]), float(larger.residual_df[0])
+    k = int(smaller.residual_df[0] - larger.residual_df[0])
+    df = float(larger.residual_df[0])
     if k < 1 or df < 1:
         return FTest(0.0, 0, df)
     gain = max(0.0, float(smaller.deviance[0] - larger.deviance[0])) / k

@@ -51,8 +51,10 @@ def measure(fit: Fit, sample: Sample, batches: Iterable[range] | None = None) ->
 def calibration_groups(problem: Problem, eta: Array) -> pd.DataFrame:
     """One data set by tenths of prediction: rows, and the mean predicted and observed outcome."""
     eta = eta if problem.offset is None else eta + problem.offset[0]
-    group, weights = tenths(ranks_of(eta)), problem.weights[0]
-    total, mean = np.bincount(group, weights), problem.family.mean(eta)
+    group = tenths(ranks_of(eta))
+    weights = problem.weights[0]
+    total = np.bincount(group, weights)
+    mean = problem.family.mean(eta)
     means = (np.bincount(group, weights * values) / total for values in (mean, problem.y[0]))
     return pd.DataFrame(
         dict(zip(("rows", "predicted", "observed"), (np.bincount(group), *means), strict=True))

@@ -96,7 +96,8 @@ def _parameter(name: str) -> Parameter:
 
 def _unpack(result: Any, number: int) -> _One:
     if isinstance(result, Estimates) and not result.pooled:
-        terms, df = list(result.terms), result.residual_df
+        terms = list(result.terms)
+        df = result.residual_df
         return _One(terms, result.estimates[0], result.covariances[0], df, result.n)
     if hasattr(result, "params") and hasattr(result, "cov_params"):
         one = _from_statsmodels(result, number)
@@ -147,10 +148,8 @@ def _from_numbers(estimate: Any, covariance: Any) -> _One:
     ):
         covariance = covariance.loc[estimate.index, estimate.index]
     try:
-        values, spread = (
-            np.atleast_1d(np.asarray(estimate, float)),
-            np.atleast_1d(np.asarray(covariance, float)),
-        )
+        values = np.atleast_1d(np.asarray(estimate, float))
+        spread = np.atleast_1d(np.asarray(covariance, float))
     except (TypeError, ValueError):
         raise DataError("Estimates and covariances must be numbers.") from None
     if spread.shape == values.shape:

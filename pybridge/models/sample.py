@@ -89,7 +89,8 @@ class Sample:
                 f"No row is complete for {listed(regression.columns)}. Impute first, or fit fewer "
                 "terms."
             )
-        references, uninformed = {}, []
+        references = {}
+        uninformed = []
         for variable in (variable for variable in formula.variables if variable.levels):
             informed = _informed(variable, source, used & answered)
             references[variable] = int(informed.argmax())
@@ -152,7 +153,8 @@ class Sample:
         return batches(self.source.m, 1 if one_by_one else _BATCH_CELLS // cells)
 
     def _every_row(self, draws: range) -> Problem:
-        regression, lookup = self.regression, self.lookup(draws)
+        regression = self.regression
+        lookup = self.lookup(draws)
         x = self.matrix.build(lookup, len(draws), len(self.rows))
         y, trials, time = regression.response(lookup)
         weights = self.weights(lookup)
@@ -178,7 +180,8 @@ class Sample:
 
     def problem(self, draws: range) -> Problem:
         """A missing outcome is NaN in y, if such rows were kept."""
-        regression, problem = self.regression, self._every_row(draws)
+        regression = self.regression
+        problem = self._every_row(draws)
         if self._uneven:
             problem = problem.take(self._usable(problem))
         if not (np.isfinite(problem.x.sum()) and not np.isinf(problem.y).any()) or (

@@ -21,7 +21,8 @@ def kind_of_weights(weights: Expression, table: Table, y: Array, family: Family)
     """Weights that cannot be counts of people are sampling weights."""
     values = weights.values(table.observed)[0]
     known = ~np.isnan(values + y)
-    values, y = values[known], y[known]
+    values = values[known]
+    y = y[known]
     if family.outcomes in (PROPORTIONS, RATES) and not _whole(y):
         # A proportion's trials, or a rate's time at risk.
         counts = _whole(values) or _whole(values * y)

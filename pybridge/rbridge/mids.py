@@ -35,9 +35,11 @@ def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> 
             f"A mids cannot hold {listed(imputed.computed)}, whose observed cells differ between "
             "imputations. Export the long table instead."
         )
-    table, long = imputed.table, imputed.long()
+    table = imputed.table
+    long = imputed.long()
     columns: dict[str, Any] = {name: long[name].to_numpy(float) for name in (".imp", ".id")}
-    levels, classes = {}, []
+    levels = {}
+    classes = []
     for number, name in enumerate(table.names):
         cells = long[name]
         if name in imputed.plan.columns and table[name].levels:

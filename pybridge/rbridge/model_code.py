@@ -206,7 +206,8 @@ class Model:
         return block(self.formula(learnt_from), self.function())
 
     def _body(self) -> Code:
-        regression, weights = self.regression, weights_in_r(self.regression)
+        regression = self.regression
+        weights = weights_in_r(self.regression)
         model, data = r("model"), r("data")
         if self.firth:
             return _indented(call("fit_firth", model, data, weights=weights))
@@ -244,7 +245,8 @@ class Model:
         return bool((weights % 1 > 0).any())
 
     def _repeated(self, model: Repeated) -> Code:
-        subject, family = Name(model.id), family_in_r(self.regression)
+        subject = Name(model.id)
+        family = family_in_r(self.regression)
         if isinstance(model, GEE):
             options: dict[str, object] = {"corstr": model.correlation}
             if model.correlation == "ar1":
@@ -303,7 +305,9 @@ class Model:
     def prepared(self, sample: Sample) -> tuple[Code, tuple[str, ...]]:
         """Defines `prepared`, from one of the data sets to the rows to fit; and its notes."""
         source, formula = sample.source, self.regression.formula
-        observed, notes, marks = self.data(sample.table), [], []
+        observed = self.data(sample.table)
+        notes = []
+        marks = []
         data = r("set")
         if not isinstance(source, Imputations):
             return r("prepared <- identity"), ()

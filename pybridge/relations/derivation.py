@@ -42,7 +42,8 @@ class Derivation:
         tolerance = 1e-9 * np.nanstd(self.target.values)
         draws, rows = np.nonzero(np.abs(self.compute(values.__getitem__) - goal) > tolerance)
         for start in range(0, len(rows) * bool(complete.size), 2000):
-            draw, row = draws[start : start + 2000], rows[start : start + 2000]
+            draw = draws[start : start + 2000]
+            row = rows[start : start + 2000]
             donors = random.choice(complete, (len(row), _DONORS))
             now = {p.name: values[p.name][draw, row, None] for p in self.parts}
             tried = {
@@ -180,7 +181,9 @@ class _Linear:
     def __init__(
         self, target: Column, parts: list[Column], encoded: Encoded, relations: list[Relation]
     ) -> None:
-        self.target, self.parts, self.spread = target, parts, np.nanstd(target.values)
+        self.target = target
+        self.parts = parts
+        self.spread = np.nanstd(target.values)
         positions = [[c.name for c in encoded.columns].index(part.name) for part in parts]
         terms = np.concatenate([np.flatnonzero(encoded.owner == p) for p in positions])
         slopes = np.zeros((len(relations), len(encoded.owner)))

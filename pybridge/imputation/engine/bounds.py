@@ -52,7 +52,9 @@ class Bounds:
                 f"The lower bound of '{name}' is above the upper one, first in data row "
                 f"{crossed.argmax() + 1}."
             )
-        least, most, reach = column.support[0], column.support[-1], np.nanstd(column.values)
+        least = column.support[0]
+        most = column.support[-1]
+        reach = np.nanstd(column.values)
         if np.min(low) > most + reach or np.max(high) < least - reach:
             raise DataError(
                 f"No observed value of '{name}' lies within the bounds {first} and {second}, or "

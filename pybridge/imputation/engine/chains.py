@@ -72,7 +72,9 @@ class Chains:
     """
 
     def __init__(self, layout: Layout, state: State) -> None:
-        self.layout, self.state, self.random = layout, state, state.random
+        self.layout = layout
+        self.state = state
+        self.random = state.random
         self.count = len(state.random.generators)
         self.sweeps_left = 0
         self.precision: Any = np.float64
@@ -117,7 +119,8 @@ class Chains:
 
     def select(self, terms: Array) -> Array:
         """These terms in every row, in a buffer that the next call overwrites."""
-        layout, fixed = self.layout, terms < self.layout.fixed
+        layout = self.layout
+        fixed = terms < self.layout.fixed
         part = self._buffer[:, : len(terms)]
         for j, term in enumerate(terms.tolist()):
             part[:, j] = layout.shared[term] if fixed[j] else self.own[:, term - layout.fixed]
@@ -129,7 +132,8 @@ class Chains:
 
     def predict(self, coefficients: Array) -> Array:
         """(chains, rows), from coefficients of the whole design."""
-        single, fixed = coefficients.astype(np.float32), self.layout.fixed
+        single = coefficients.astype(np.float32)
+        fixed = self.layout.fixed
         predicted = combine(single[:, fixed:], self.own)
         predicted += single[:, :fixed] @ self.layout.shared
         return predicted
@@ -172,7 +176,8 @@ class Chains:
 
     def _replace(self, span: slice, rows: Array, new: Array, at_rows: Array) -> None:
         # Only these terms' rows and columns of the cross-product change, and only by these rows.
-        total, new = self.gram, new.astype(np.float32)
+        total = self.gram
+        new = new.astype(np.float32)
         change = new - at_rows[:, span]
         correction = at_rows[:, span] @ change.mT
         at_rows[:, span] = new

@@ -38,12 +38,15 @@ class Layout:
         curves: Mapping[str, Curve] | None = None,
         flexible: Collection[str] = (),
     ) -> None:
-        self.table, self.curves, self.flexible = table, curves or {}, flexible
+        self.table = table
+        self.curves = curves or {}
+        self.flexible = flexible
         self.blocks: dict[str, slice] = {}
         self.columns: dict[str, Column] = dict(zip(names, table.columns(names), strict=True))
         self.spans: dict[str, slice] = {}
         self._origin: dict[str, tuple[Array | float, float]] = {}
-        priors, start = [np.zeros((1, 1))], 1
+        priors = [np.zeros((1, 1))]
+        start = 1
         for name, column in sorted(
             self.columns.items(), key=lambda pair: pair[1].missing_rows.size > 0
         ):
@@ -157,7 +160,8 @@ class Layout:
 
         Those `curved` come with their curve, and those `logged` as their curve alone.
         """
-        positions, wanted = [0], set(names)
+        positions = [0]
+        wanted = set(names)
         for name in filter(wanted.__contains__, self.columns):
             span = self.spans[name]
             start = span.stop if name in logged else span.start

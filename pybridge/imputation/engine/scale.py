@@ -87,7 +87,8 @@ class Curve:
         seen = np.sort(values[~np.isnan(values)])
         if np.count_nonzero(np.diff(seen)) < 3:
             return None
-        low, mean = seen[0], seen.mean()
+        low = seen[0]
+        mean = seen.mean()
         z = (seen - mean) / seen.std()
         if np.mean(z * z * z) > _SKEWED:
             origin = low - 0.1 * (mean - low)

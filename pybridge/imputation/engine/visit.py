@@ -108,13 +108,15 @@ class Visit:
 
     def __init__(self, chains: Chains, step: Step) -> None:
         self.chains, self.step = chains, step
-        self.y, self._bounds = step.y, step.bounds.take(step.wanted_rows)
+        self.y = step.y
+        self._bounds = step.bounds.take(step.wanted_rows)
         self.bounds = self._bounds.low, self._bounds.high
         self.likelihood: Callable[[Array], Array] | None = None
         """In a compatible step, the outcome's log-likelihood of candidates for the holes."""
         self.basis: Array | None = None
         """(chains, terms, all terms), if the predictors are combinations of the design's terms."""
-        self.random, self.memory = chains.random, chains.state.memory[step.key]
+        self.random = chains.random
+        self.memory = chains.state.memory[step.key]
 
     @property
     def x_observed(self) -> Array:
@@ -226,7 +228,8 @@ class Visit:
 
     def lot(self, weights: Array) -> Array:
         """For each row, a position drawn in proportion to weights (chains, positions, rows)."""
-        total, position = weights.sum(axis=1), np.zeros(weights.shape[::2], np.intp)
+        total = weights.sum(axis=1)
+        position = np.zeros(weights.shape[::2], np.intp)
         left = self.random.uniform(weights.shape[-1]) * total
         for j in range(weights.shape[1] - 1):
             left -= weights[:, j]

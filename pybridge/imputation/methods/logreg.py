@@ -26,7 +26,8 @@ def logreg(visit: Visit) -> Array:
 
 
 def draw_logistic(visit: Visit) -> Array:
-    counts, start = level_counts(visit), np.zeros(len(visit.step.terms))
+    counts = level_counts(visit)
+    start = np.zeros(len(visit.step.terms))
     start[0] = np.log(counts[1] / counts[0])
     model = partial(GLM, family=BINOMIAL, weights=visit.step.weights)
     return draw_near_mode(visit, of_codes(visit, model), visit.prior(), start)

@@ -24,7 +24,8 @@ def lrd(visit: Visit) -> Array:
     fitted, wanted = predicted.take(step.rows, axis=1), predicted.take(step.wanted_rows, axis=1)
     known, scaled = visit.known
     # An outcome can call for a value in the tail of its covariate, which a small class lacks.
-    n, power = len(step.rows), _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
+    n = len(step.rows)
+    power = _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
     donors = Classes(fitted, n**power).donors(wanted, random.words(n), visit.uniform())
     if possible.spikes.size and possible.only is None:
         share = _slope_off_the_spikes(visit, fitted, scaled, ~possible.is_spike(known))

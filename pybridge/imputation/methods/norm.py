@@ -18,8 +18,10 @@ from pybridge.numerics.linalg import Array, combine
 
 def norm(visit: Visit) -> Array:
     """The prediction under drawn coefficients plus normal noise, truncated to the bounds."""
-    draw, step = draw_linear(visit, visit.response()), visit.step
-    mean, sigma = combine(draw.drawn, visit.at_wanted)[:, None], draw.sigma[..., None]
+    draw = draw_linear(visit, visit.response())
+    step = visit.step
+    mean = combine(draw.drawn, visit.at_wanted)[:, None]
+    sigma = draw.sigma[..., None]
     shape = len(mean), visit.draws, mean.shape[-1]
     if not step.bounds.given:
         noise = visit.random.normal(np.prod(shape[1:])).reshape(shape)

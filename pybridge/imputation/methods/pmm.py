@@ -17,12 +17,16 @@ def pmm(visit: Visit) -> Array:
     """The observed value of a donor whose prediction is among the nearest to the drawn one."""
     from pybridge.numerics.matching import among_ties, nearest
 
-    draw, rows, y = draw_linear(visit), visit.step.rows, visit.y
+    draw = draw_linear(visit)
+    rows = visit.step.rows
+    y = visit.y
     if visit.step.bounds.given:
         allowed = (visit.bounds[0] <= y) & (y <= visit.bounds[1])
-        rows, y = rows[allowed], y[allowed]
+        rows = rows[allowed]
+        y = y[allowed]
     predicted = visit.chains.predict(draw.estimate)
-    wanted, k = combine(draw.drawn, visit.at_wanted).astype(np.float32), min(DONORS, len(rows))
+    wanted = combine(draw.drawn, visit.at_wanted).astype(np.float32)
+    k = min(DONORS, len(rows))
     order, tied, first = nearest(predicted, rows, wanted, k)
     chosen = first + visit.random.integers(k, first.shape[1])
     if np.count_nonzero(tied) > _CHANCE_TIES * len(tied):

@@ -19,7 +19,8 @@ from pybridge.numerics.linalg import Array
 def polr(visit: Visit) -> Array:
     """Unlike mice's polr this draws the thresholds and slopes, so intervals are not too narrow."""
     counts = level_counts(visit)
-    cuts, below = len(counts) - 1, counts.cumsum()[:-1]
+    cuts = len(counts) - 1
+    below = counts.cumsum()[:-1]
     start = np.zeros(cuts + len(visit.step.terms) - 1)
     start[:cuts] = np.log(below / (counts.sum() - below))
     prior = np.zeros((len(start), len(start)))

@@ -29,25 +29,27 @@ def draw_linear(visit: Visit, response: Array | None = None) -> LinearDraw:
 
     A `response` (chains or 1, rows), with 0 in the rows not fitted, takes the column's place.
     """
-    step, gram, basis = visit.step, visit.gram(), visit.basis
+    step = visit.step
+    gram = visit.gram()
+    basis = visit.basis
     if response is None:
         span = visit.chains.layout.spans[step.column.name]
         scores = np.arange(1.0, step.column.width + 1)  # an ordinal's codes, from its indicators
         cross = gram[:, :, span] @ scores
         total = cross[:, span] @ scores
     else:
-        cross, total = visit.chains.cross(response), np.vecdot(response, response)
+        cross = visit.chains.cross(response)
+        total = np.vecdot(response, response)
     if basis is None:
         cross = cross.take(step.terms, axis=1)
         square = gram.take(step.terms, axis=1).take(step.terms, axis=2)
     else:
-        cross, square = apply(basis, cross), basis @ gram @ basis.mT
+        cross = apply(basis, cross)
+        square = basis @ gram @ basis.mT
     # The prior weighs in at the last sweep's residual variance, so it never blunts a tight fit.
     precision = Cholesky(square + visit.memory.get("variance", 1.0) * visit.prior())
-    estimate, deviation = (
-        precision.solve(cross),
-        precision.draw(visit.random.normal(len(step.terms))),
-    )
+    estimate = precision.solve(cross)
+    deviation = precision.draw(visit.random.normal(len(step.terms)))
     residual = total + (estimate * (apply(square, estimate) - 2 * cross)).sum(axis=-1)
     df = max(1, len(step.rows) - len(step.terms))
     residual = np.maximum(residual, 1e-15 * len(step.rows))[:, None]
@@ -67,7 +69,9 @@ def draw_near_mode(visit: Visit, model: Model, prior: Array, start: Array) -> Ar
     A sweep barely changes the information, so it may serve up to five. The last sweep, whose
     draws are kept, always has its own.
     """
-    rows, memory, chains = len(visit.step.rows), visit.memory, visit.chains
+    rows = len(visit.step.rows)
+    memory = visit.memory
+    chains = visit.chains
     only_sweep = "mode" not in memory and not chains.sweeps_left
 
     def climb(sets: slice, start: Array, information: Cholesky | None) -> Optimum:

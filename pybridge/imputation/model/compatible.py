@@ -54,7 +54,8 @@ class OutcomeModel:
         if substantive.model == "Cox":
             self.time, status = (e.values(table.observed)[0] for e in substantive.formula.response)
             self.event = status == substantive.event
-            fitted, terms = fitted & np.isfinite(self.time + status), terms[1:]
+            fitted = fitted & np.isfinite(self.time + status)
+            terms = terms[1:]
         self.step = Step(table[substantive.outcome], norm, terms, fitted)
 
     def loosening(self, step: Step) -> Step:
@@ -84,10 +85,13 @@ class OutcomeModel:
         return Outcome(self, chains, slopes, density)
 
     def _linear(self, visit: Visit) -> tuple[Array, Density]:
-        name, rows = self.substantive.outcome, np.arange(self.layout.table.rows)
-        lookup, expression = partial(visit.chains.values, rows=rows), self.substantive.response
+        name = self.substantive.outcome
+        rows = np.arange(self.layout.table.rows)
+        lookup = partial(visit.chains.values, rows=rows)
+        expression = self.substantive.response
         if expression is None:
-            y, response = self.layout.encode(name, lookup(name))[:, 0], None
+            y = self.layout.encode(name, lookup(name))[:, 0]
+            response = None
         else:
             seen = np.ma.masked_invalid(expression.values(self.layout.table.observed))
             y = (expression.values(lookup) - seen.mean()) / (seen.std() or 1)
@@ -119,8 +123,10 @@ class OutcomeModel:
 
     def _cox(self, visit: Visit) -> tuple[Array, Density]:
         """Given the coefficients, each event adds an exponential step to the baseline hazard."""
-        used, terms = self.step.rows, len(self.step.terms)
-        x, event = visit.x_single().take(used, axis=-1).astype(float), self.event[used]
+        used = self.step.rows
+        terms = len(self.step.terms)
+        x = visit.x_single().take(used, axis=-1).astype(float)
+        event = self.event[used]
         whole = Cox(x, tied(self.time[used]), event, np.ones(len(used)), None)
         slopes = draw_near_mode(visit, whole.of_sets, visit.prior(), np.zeros(terms))
         baseline = np.zeros((visit.chains.count, len(self.time)))
@@ -168,7 +174,8 @@ class Outcome:
     def _likelihood(self, step: Step, at_missing: Array, candidates: Array) -> Array:
         """For values (chains or 1, candidates, holes or 1) of the step's column."""
         layout, name, missing_rows = self.chains.layout, step.column.name, step.column.missing_rows
-        span, extra = layout.blocks[name], layout.extra_with(name)
+        span = layout.blocks[name]
+        extra = layout.extra_with(name)
         others = self.slopes.copy()
         others[:, span] = others[:, extra] = 0
         with np.errstate(all="ignore"):
@@ -182,7 +189,8 @@ class Outcome:
         return np.where(np.isfinite(eta) & ~np.isnan(found), found, -np.inf)
 
     def _nonlinear(self, name: str, missing_rows: Array, candidates: Array) -> Array:
-        layout, extra = self.chains.layout, self.chains.layout.extra_with(name)
+        layout = self.chains.layout
+        extra = self.chains.layout.extra_with(name)
         values = {other: self.chains.values(other, missing_rows) for other in layout.extra_columns}
         tiled = {other: np.tile(own, candidates.shape[1]) for other, own in values.items()}
         terms = layout.nonlinear_terms(
@@ -204,7 +212,8 @@ class Outcome:
         chains, layout = self.chains, self.chains.layout
         a, w, y = self.model.auxiliary, self.model.given, self.model.stand_ins
         gram = chains.gram + 1e-6 * layout.table.rows * np.eye(layout.width)
-        inverse, cross = np.linalg.inv(gram[:, w[:, None], w]), gram[:, w[:, None], a]
+        inverse = np.linalg.inv(gram[:, w[:, None], w])
+        cross = gram[:, w[:, None], a]
         slopes = inverse @ cross
         errors = (gram[:, a[:, None], a] - cross.mT @ slopes) / max(1, layout.table.rows - len(w))
         noise = chains.random.normal(len(a) * len(y)).reshape(-1, len(a), len(y))

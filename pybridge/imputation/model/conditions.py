@@ -26,7 +26,8 @@ class Condition:
     @staticmethod
     def parse(table: Table, name: str, text: str, otherwise: Any) -> Condition:
         """With no `otherwise`, the one value that the data hold where the test fails, if any."""
-        column, test = table[name], Expression.parse(text, table)
+        column = table[name]
+        test = Expression.parse(text, table)
         holds = test.values(table.observed)[0]
         if name in test.columns or not np.isin(holds[~np.isnan(holds)], (0, 1)).all():
             raise DataError(
@@ -59,7 +60,8 @@ class Condition:
         Someone who reports two packs a day is a smoker; someone who reports none is not, unless
         the data hold such smokers.
         """
-        answers, known = table[self.column].values, self.test.values(table.observed)[0]
+        answers = table[self.column].values
+        known = self.test.values(table.observed)[0]
         implied = np.where(np.isnan(answers), np.nan, answers != self.otherwise)
         for truth in (0, 1):
             if ((implied == truth) & (known == 1 - truth)).any():
@@ -77,7 +79,8 @@ class Condition:
     ) -> Array:
         """As `uphold`. `current` gives any column in the rows of the holes of `name`."""
         missing_rows = table[name].missing_rows
-        known, implied = self.test.values(table.observed)[0], self.implied(table)[missing_rows]
+        known = self.test.values(table.observed)[0]
+        implied = self.implied(table)[missing_rows]
         holds = self.test.values(lambda part: values if part == name else current(part))
         for truth in (0, 1):
             donors = table[name].values[(known == truth) & ~table[name].missing]

@@ -42,7 +42,9 @@ class Equations:
         bounds: Mapping[str, Bounds],
         group: str,
     ) -> None:
-        self.spec, self.table, self.targets = spec, table, list(targets)
+        self.spec = spec
+        self.table = table
+        self.targets = list(targets)
         self.bounds, self.group = bounds, group
         self.formula = spec.substantive.formula if spec.substantive else None
         self.layout = Layout(table, spec.names, self.formula)
@@ -82,7 +84,8 @@ class Equations:
         return [self.outcome.loosening(step) for step in numbers]
 
     def _add_steps(self, equation: _Equation, chooser: Chooser) -> None:
-        spec, step = self.spec, self._direct(equation)
+        spec = self.spec
+        step = self._direct(equation)
         parts = self._split_for_twins(step, equation, chooser)
         echoed = any(equation.left_out.get(other) is Omission.ECHO for other in spec.analysed)
         fittable = spec.substantive is not None and spec.substantive.can_be_fitted(self.table)
@@ -93,9 +96,11 @@ class Equations:
         self.plans.append(self._plan(equation, compatible))
 
     def _equation(self, name: str, chooser: Chooser, pilot: Pilot) -> _Equation:
-        spec, column = self.spec, self.table[name]
+        spec = self.spec
+        column = self.table[name]
         fitted = ~column.missing & self._applicable(name)
-        bounds, method = self.bounds.get(name, Bounds()), spec.methods[name]
+        bounds = self.bounds.get(name, Bounds())
+        method = spec.methods[name]
         usable = fitted if method.censored else fitted & bounds.hold(column.values)
         if usable.sum() < 2:
             raise DataError(
@@ -126,7 +131,8 @@ class Equations:
         return scale_of_censored(seen, int(np.sum(high < middle)), int(np.sum(low > middle)))
 
     def _direct(self, equation: _Equation) -> Step:
-        name, column = equation.name, self.table[equation.name]
+        name = equation.name
+        column = self.table[equation.name]
         draw = self.spec.methods[name].draw
         assert draw is not None
         step = Step(
@@ -178,11 +184,9 @@ class Equations:
 
     def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:
         """Where a later twin is missing too, draw both as a block: this one without it."""
-        name, missing_rows, predictors = (
-            equation.name,
-            step.column.missing_rows,
-            equation.predictors,
-        )
+        name = equation.name
+        missing_rows = step.column.missing_rows
+        predictors = equation.predictors
         later = self.targets[self.targets.index(name) + 1 :]
         twins = [t for t in chooser.twins(name) if t in later and t in predictors] if later else []
         if not twins or name in self.spec.conditions or name == self.spec.outcome:
@@ -201,7 +205,9 @@ class Equations:
         return condition.known_to_hold(self.table) if condition else np.ones(self.table.rows, bool)
 
     def _plan(self, equation: _Equation, compatible: bool) -> ColumnPlan:
-        spec, name, details = self.spec, equation.name, []
+        spec = self.spec
+        name = equation.name
+        details = []
         scale, curved, logged = equation.shape
         if scale:
             details.append("on a log scale" if scale.sign > 0 else "on a reflected log scale")

@@ -34,7 +34,9 @@ class Pilot:
 
     def __init__(self, layout: Layout, given: Mapping[str, Curve]) -> None:
         """`given` has the curves that observed values alone could not show."""
-        self.layout, table, self._given = layout, layout.table, given
+        self.layout = layout
+        table = layout.table
+        self._given = given
         size = min(table.rows, _ROWS)
         self.rows = np.arange(size) * table.rows // size
 
@@ -73,8 +75,10 @@ class Pilot:
 
         Leaving out one that does neither cannot bias the imputations (Belloni et al., 2014).
         """
-        layout, fitted = self.layout, fitted[self.rows]
-        given, offered = layout.terms(kept), layout.terms(others)[1:]
+        layout = self.layout
+        fitted = fitted[self.rows]
+        given = layout.terms(kept)
+        offered = layout.terms(others)[1:]
         chosen = set[int]()
         values = self._filled[layout.spans[name]] * fitted
         for responses, rows in ((values, fitted), (fitted[None] * 1.0, np.ones_like(fitted))):
@@ -90,7 +94,8 @@ class Pilot:
         """The share that another column explains of what the rest leave, all with their curves."""
         layout = self.layout
         rows = fitted[self.rows] & ~layout.columns[other].missing[self.rows]
-        given, offered = self._with_curves(rest), self._with_curves([other])[1:]
+        given = self._with_curves(rest)
+        offered = self._with_curves([other])[1:]
         if rows.sum() < 2 * (len(given) + len(offered)) + _SPARE_ROWS:
             return 0.0
         left = self._partial(self._filled[layout.spans[name]] * rows, rows, given, offered)
@@ -148,16 +153,20 @@ class Pilot:
     ) -> tuple[float, Shape]:
         """Twice the log-likelihood of the best of these scales, with its best curve; its shape."""
         bends = {name: j for j, name in enumerate(self.curves, self.layout.width)}
-        given, offered = terms.copy(), np.array([bends[name] for name in curved], np.intp)
+        given = terms.copy()
+        offered = np.array([bends[name] for name in curved], np.intp)
         for name in logged:
             raw = self.layout.spans[name].start
-            given[terms == raw], offered[curved.index(name)] = bends[name], raw
+            given[terms == raw] = bends[name]
+            offered[curved.index(name)] = raw
         responses, log_slope = np.zeros((len(scales), len(rows))), np.zeros(len(scales))
         for j, scale in enumerate(scales):
             values = np.log(np.abs(y - scale.origin)) if scale else y
             mean = values.mean()
-            responses[j, rows], log_slope[j] = values - mean, -mean if scale else 0
-        k, spare = len(offered), len(y) - len(terms)
+            responses[j, rows] = values - mean
+            log_slope[j] = -mean if scale else 0
+        k = len(offered)
+        spare = len(y) - len(terms)
         left = self._partial(responses, rows, given, offered)
         squares = np.maximum(np.diagonal(left), 1e-300)
         gains = _gain(left[k:, :k] ** 2 / squares[k:, None] / squares[:k], spare)
@@ -170,14 +179,16 @@ class Pilot:
 
     def _with_closest_predictor(self, name: str, fitted: Array, terms: Array) -> Array:
         """The rows to learn from. Those that lack the best predictor would drown the others."""
-        rows, own = fitted[self.rows], self.layout.spans[name].start
+        rows = fitted[self.rows]
+        own = self.layout.spans[name].start
         closeness = self._gram[own, terms] ** 2 / np.maximum(np.diagonal(self._gram)[terms], 1e-9)
         both = rows & np.isfinite(self._design[terms[closeness.argmax()]])
         return both if 2 * both.sum() >= rows.sum() else rows
 
     def _partial(self, responses: Array, rows: Array, given: Array, offered: Array) -> Array:
         """Cross-products of the terms offered and the responses, less what those given explain."""
-        terms, out = np.append(given, offered), self._filled.compress(~rows, axis=1)
+        terms = np.append(given, offered)
+        out = self._filled.compress(~rows, axis=1)
         square = (self._gram - out @ out.T).take(terms, axis=0).take(terms, axis=1)
         square += 1e-9 * len(rows) * np.eye(len(terms))
         cross = (responses @ self._filled.T).take(terms, axis=1)

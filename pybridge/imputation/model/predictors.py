@@ -38,7 +38,8 @@ class Chooser:
 
     def choose(self, name: str, fitted: Array) -> tuple[list[str], dict[str, Omission]]:
         fitted_rows = int(fitted.sum())
-        spec, wish = self.specification, self.options.get(name)
+        spec = self.specification
+        wish = self.options.get(name)
         left_out = self._circular(name)
         wanted = [*spec.analysed, *spec.options.protected]
         analysed = wanted if name in wanted else []
@@ -114,7 +115,8 @@ class Chooser:
         There they only hand back its own imputations, and the pair would drift with every flaw in
         its two regressions. So this one is imputed without them, and then they from it.
         """
-        own, found = self.table[name], []
+        own = self.table[name]
+        found = []
         for other in self.table.columns(others):
             later = (len(other.missing_rows), self.names.index(other.name))
             if later < (len(own.missing_rows), self.names.index(name)):

@@ -58,7 +58,9 @@ class Specification:
     """`table` has the holes filled that follow exactly; `names` are the columns of the design."""
 
     def __init__(self, table: Table, options: Options) -> None:
-        self.options, self.formula, self.by = options, options.formula, as_names(options.by)
+        self.options = options
+        self.formula = options.formula
+        self.by = as_names(options.by)
         declared = [_derivation(table, name, text) for name, text in options.derived.items()]
         self.conditions = {
             name: Condition.parse(table, name, text, options.otherwise.get(name))
@@ -95,7 +97,8 @@ class Specification:
         declared = _in_order(declared)
         free = [name for name in names if name not in options.derived]
         kept = set_aside_redundant(settle(table, declared), free, protect=needed)
-        self.table, self.notices = kept.table, self.notices + kept.notices
+        self.table = kept.table
+        self.notices = self.notices + kept.notices
         self.derivations = _in_order([*kept.derivations, *declared])
         self.passive = [d for d in declared if d.target.name in names]
         self.names = [n for n in names if n in kept.names or n in options.derived]
@@ -220,7 +223,8 @@ class Specification:
         return NEGBIN if counted and is_whole(self.table[name]) else DEFAULTS[kind]
 
     def _require_suitable(self, name: str, method: Method) -> None:
-        bounds, column = self.bounds.get(name, Bounds()), self.table[name]
+        bounds = self.bounds.get(name, Bounds())
+        column = self.table[name]
         if method is MVN and (bounds.given or name in self.conditions):
             raise DataError(f"mvn cannot keep bounds or conditions; use norm for '{name}'.")
         if bounds.censored and not method.censored and not bounds.hold(column.values).any():

@@ -35,7 +35,8 @@ class Absorbing:
     @staticmethod
     def among(panel: Panel, conditions: Iterable[Condition], names: set[str]) -> list[Absorbing]:
         """Those of the conditions' clauses that are about one of `names`; one for each column."""
-        conditions, found = list(conditions), dict[str, Absorbing]()
+        conditions = list(conditions)
+        found = dict[str, Absorbing]()
         for tree in (tree for one in conditions for tree in clauses(one.test.tree)):
             clause = Expression(tree, panel.table, in_formula=False)
             if len(clause.columns) != 1 or clause.columns[0] not in names - set(found):
@@ -72,12 +73,14 @@ class Absorbing:
         """The column's holes, from its values `outside` the state and (m, rows) of `entries`."""
         subjects, visits = self.known.shape
         enters = (entries.reshape(-1, subjects, visits) == 1) & (self.known != 0)
-        earliest, latest = (self.known == 0).sum(axis=1), (self.known != 1).sum(axis=1)
+        earliest = (self.known == 0).sum(axis=1)
+        latest = (self.known != 1).sum(axis=1)
         onset = np.where(enters.any(axis=2), enters.argmax(axis=2), visits)
         # An entry known to lie in a gap, but not drawn there, is as likely at any of its visits.
         onset = np.where(onset > latest, random.integers(earliest, latest + 1, onset.shape), onset)
 
-        grid, inside = self.column.values.reshape(subjects, visits), self.recorded == 1
+        grid = self.column.values.reshape(subjects, visits)
+        inside = self.recorded == 1
         own = grid[np.arange(subjects), inside.argmax(axis=1)]
         state = np.where(inside.any(axis=1), own, random.choice(grid[inside], onset.shape))
         # A regression can draw past the values found outside the state, or have none to learn from.
@@ -102,7 +105,8 @@ def _since(marks: Array) -> Array:
 
 def _known(panel: Panel, column: Column, recorded: Array, conditions: list[Condition]) -> Array:
     """Someone with a score is alive, and so was at every earlier visit."""
-    table, shown = panel.table, {}
+    table = panel.table
+    shown = {}
     for state in (0, 1):
         opposite = np.full((1, table.rows), column.values[recorded.ravel() == 1 - state][0])
         supposing = table.with_values({column.name: opposite[0]})

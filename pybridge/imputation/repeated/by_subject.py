@@ -36,8 +36,11 @@ def impute_by_subject(
     design: StudyDesign, options: Options, run: Callable[[Table, Options], Imputations]
 ) -> Imputations:
     """The result has a row for every subject and planned visit, sorted by both."""
-    table, id, time = design.table, str(design.id), str(design.time)
-    formula, by = options.formula, as_names(options.by)
+    table = design.table
+    id = str(design.id)
+    time = str(design.time)
+    formula = options.formula
+    by = as_names(options.by)
     analysed = formula.columns if formula else []
     needed = [*analysed, *by, *ruled_columns(table, options)]
     wanted = (
@@ -49,7 +52,8 @@ def impute_by_subject(
     names, notices = table.choose(wanted, [*as_names(options.exclude), *limits, id, time])
     rules = Rules(design, options)
     panel = rules.panel
-    long, visits = panel.table, len(panel.visits)
+    long = panel.table
+    visits = len(panel.visits)
     names = [name for name in dict.fromkeys([*names, *rules.filled]) if name not in rules.as_given]
     spread: dict[str, dict[int, str]] = {}
     for name in rules.modelled(names):
@@ -154,7 +158,8 @@ def baseline_parts(formula: Formula, panel: Panel) -> dict[Term, Term]:
 
     Each visit has its own regression, so crossing them with the visit needs nothing more.
     """
-    table, parts = panel.table, {}
+    table = panel.table
+    parts = {}
     known = {
         n for n in formula.predictors if n in panel.by_subject and not table[n].missing_rows.size
     }
@@ -169,7 +174,8 @@ def _baseline_terms(
     formula: Formula, panel: Panel
 ) -> tuple[list[Column], tuple[tuple[str, ...], ...]]:
     """Factors, curves and interactions of complete baseline columns, as further predictors."""
-    table, parts = panel.table, baseline_parts(formula, panel)
+    table = panel.table
+    parts = baseline_parts(formula, panel)
     baseline = Formula((), tuple(dict.fromkeys(parts.values())))
     if not baseline.nonlinear:
         return [], ()
@@ -194,7 +200,8 @@ def _owners(spread: Spread) -> dict[str, str]:
 
 def _states(rules: Rules) -> dict[str, list[Column]]:
     """A wide column for each visit of each state that the conditions rest on."""
-    panel, columns = rules.panel, {}
+    panel = rules.panel
+    columns = {}
     for name, (owner, values) in rules.indicators.items():
         columns[name] = [
             Column(f"{at_visit(owner, panel.time, visit)} ({name})", "binary", part).rechecked()
@@ -241,7 +248,9 @@ def _narrowed(imputed: Imputations, columns: list[Column], rows: Array, visits: 
 
 def _with_long_skips(imputed: Imputations, rules: Rules, spread: Spread) -> list[Notice]:
     """The wide table's notices, with skip patterns told in terms of the long data."""
-    long, by_subject, owners = rules.panel.table, rules.panel.by_subject, _owners(spread)
+    long = rules.panel.table
+    by_subject = rules.panel.by_subject
+    owners = _owners(spread)
     free = [name for name in spread if name not in rules.gated]
     repeated = [name for name in free if name not in by_subject]
     notices: list[Notice] = [*skip_patterns(long.columns(repeated), long.columns(spread))]

@@ -127,7 +127,8 @@ class Rules:
         seed: int | None,
     ) -> dict[str, Array]:
         """(m, holes) for each incomplete column."""
-        table, random = self.panel.table, np.random.default_rng(seed)
+        table = self.panel.table
+        random = np.random.default_rng(seed)
         streams = Streams(np.random.SeedSequence(random.integers(2**63)).spawn(m))
         cells = dict(drawn)
         for state in self.states:
@@ -174,7 +175,8 @@ class Rules:
 
     def _settle(self) -> Table:
         """A height that follows at one visit is known at the others, where more may then follow."""
-        table, derivations = self.panel.table, list(self.derivations.values())
+        table = self.panel.table
+        derivations = list(self.derivations.values())
         solved = settle(table, derivations)
         constant = {
             name: self._alike_within_subjects(name, table.observed(name), solved.observed(name))[0]

@@ -25,7 +25,8 @@ class DataAugmentation:
 
     def __init__(self, layout: Layout, names: Sequence[str], targets: Sequence[str]) -> None:
         parts = [layout.encode(name, layout.columns[name].values) for name in names]
-        starts, z = np.cumsum([0, *map(len, parts)]), np.concatenate(parts)
+        starts = np.cumsum([0, *map(len, parts)])
+        z = np.concatenate(parts)
         self.targets = {name: starts[names.index(name)] for name in targets}
         if z.shape[1] <= 2 * len(z):
             raise ModelError(
@@ -37,7 +38,8 @@ class DataAugmentation:
 
     def __call__(self, chains: Chains) -> dict[str, Array]:
         """New values for the targets."""
-        memory, layout = chains.state.memory["joint"], chains.layout
+        memory = chains.state.memory["joint"]
+        layout = chains.layout
         if "sums" in memory:
             mean, precision = self._draw_parameters(chains.random, *memory["sums"])
         else:

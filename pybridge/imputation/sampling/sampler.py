@@ -91,7 +91,8 @@ class Sampler:
             visit = outcome.visit(step) if outcome and step.compatible else Visit(chains, step)
             values = self._checked(step.method(visit), visit)
             if step.wanted is not None:
-                drawn, values = values, chains.state.cells[name].copy()
+                drawn = values
+                values = chains.state.cells[name].copy()
                 values[:, step.wanted] = drawn
             for condition in spec.conditions.values():
                 if name in condition.test.columns:
@@ -120,7 +121,8 @@ class Sampler:
         step = visit.step
         if self.specification.methods[step.column.name].suits:
             return values
-        values, shape = np.asarray(values, float), visit.at_wanted.shape[::2]
+        values = np.asarray(values, float)
+        shape = visit.at_wanted.shape[::2]
         allowed = np.isfinite(values) & (values >= visit.bounds[0]) & (values <= visit.bounds[1])
         if step.column.kind != "continuous":
             allowed &= np.isin(values, step.column.support)

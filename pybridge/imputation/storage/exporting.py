@@ -24,7 +24,8 @@ _WRITTEN = {"mice": ".imp", "stata": "mi_m"}
 
 def long_table(imputed: Imputations, style: str) -> pd.DataFrame:
     require_known(style, _WRITTEN, "style")
-    table, number = imputed.table, _WRITTEN[style]
+    table = imputed.table
+    number = _WRITTEN[style]
     row = STACKS[number]
     if taken := [name for name in (number, row) if name in table.names]:
         raise DataError(f"The long form needs the column name {listed(taken)}; rename yours.")

@@ -56,7 +56,8 @@ def _variables(term: str) -> list[str]:
 
 
 def _add_fields(step: dict[str, Any], plan: dict[str, Any], respected: list[str]) -> None:
-    detail, columns = step["detail"], plan["columns"]
+    detail = step["detail"]
+    columns = plan["columns"]
     step["left_out"] = {name: _OMISSIONS[why] for name, why in step["left_out"].items()}
     step["compatible"] = detail.endswith("compatible with the analysis model")
     step["restricted"] = bool(_RESTRICTED.search(detail))

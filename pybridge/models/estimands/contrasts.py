@@ -26,7 +26,8 @@ class Contrasts(Estimand):
         self.weights = {label: dict(combination) for label, combination in weights.items()}
 
     def evaluate(self) -> dict[str, Quantity]:
-        basis, quantities = self.basis, {}
+        basis = self.basis
+        quantities = {}
         for label, combination in self.weights.items():
             gradient = np.zeros(len(basis.terms))
             for term, weight in combination.items():

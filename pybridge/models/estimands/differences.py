@@ -67,7 +67,8 @@ class Differences(MarginalEstimand):
             )
             remedy = f"To compare the arms, write factor({arms.name})."
             self.notices = (Notice("arm_is_numeric", fact, remedy, (arms.name,)),)
-        design, cells = self.fit.sample.design, sorted(changes)
+        design = self.fit.sample.design
+        cells = sorted(changes)
         labels = {(arm, j): f"{names[arm]} at {design.time} {design.visits[j]}" for arm, j in cells}
         last = max(j for _, j in cells)
         self.headline = tuple(label for (_, j), label in labels.items() if j == last)
@@ -88,7 +89,8 @@ class Differences(MarginalEstimand):
     def _subjects_by_visit(self) -> Iterator[tuple[int, Population]]:
         """At each visit that was fitted. Columns that cancel have one row's value throughout."""
         sample = self.fit.sample
-        design, draws = sample.design, range(sample.source.m)
+        design = sample.design
+        draws = range(sample.source.m)
         anyone = sample.used(range(1))[:1]
         names = sample.regression.formula.predictors
         cancelling = {name: sample.source.stack(name, range(1))[:, anyone] for name in names}

@@ -52,7 +52,8 @@ class Effects(MarginalEstimand):
             self.title = f"Average marginal log {self.ratio}"
 
     def grid(self) -> Iterator[tuple[float, Population]]:
-        rows, name = Population.fitted(self.fit.sample), self.column.name
+        rows = Population.fitted(self.fit.sample)
+        name = self.column.name
         if self.levels:
             return ((level, rows.at(name, level)) for level in self.levels)
         return ((sign, rows.moved(name, sign * self.step)) for sign in (-1, 1))

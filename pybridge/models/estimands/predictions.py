@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def predictions(fit: Fit, data: pd.DataFrame, scale: str, level: float) -> pd.DataFrame:
     """A row with a missing predictor gets NaN. A Cox model gives the hazard relative to zeros."""
     require_known(scale, ("response", "link"), "scale")
-    family, sample = predicting_family(fit), fit.sample
+    family = predicting_family(fit)
+    sample = fit.sample
     table = coded_like(data, sample.table, sample.regression.formula.predictors)
     rows = Population.of_columns(table.observed, table.rows, range(1))
     (x,), (offset,) = rows.inputs(sample.matrix, table.observed)

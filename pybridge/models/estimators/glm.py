@@ -76,7 +76,8 @@ class Glm(Estimator):
         return Solution.join(self._parts)
 
     def finish(self) -> None:
-        found, family = self.solution(), self.regression.family
+        found = self.solution()
+        family = self.regression.family
         if self.sample.pooled or family.free_dispersion:
             self.complete_df = float(found.residual_df[0])
         if family is COX:

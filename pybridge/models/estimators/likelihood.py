@@ -46,7 +46,8 @@ class OwnLikelihood(Estimator):
         self.notices += self.family.notices(self.regression.formula.outcome_label, self._levels)
 
     def _named_levels(self) -> list[str]:
-        outcome, values = self.regression.formula.response[0], self._values
+        outcome = self.regression.formula.response[0]
+        values = self._values
         if not 2 <= len(values) <= _MAX_OUTCOME_LEVELS:
             raise DataError(
                 f"The {self.family} family takes 2 to {_MAX_OUTCOME_LEVELS} levels; "

@@ -74,7 +74,8 @@ class Gee(_BySubject):
         if self._working is None or self.sample.ragged:
             self._working = working_correlation(self.correlation, subjects.subject, subjects.visit)
         sandwich = Sandwich.clustered(subjects.subject)
-        family, weights = data.problem.family, data.problem.weights[0]
+        family = data.problem.family
+        weights = data.problem.weights[0]
         found = solve_gee(
             data.x, data.y, data.offset, family, sandwich, self._working, data.start, weights
         )

@@ -77,7 +77,8 @@ def _visits(
 ) -> tuple[Array | None, tuple[str, ...]]:
     if model.time is None:
         return None, ()
-    visit, names = design.visit[rows], design.visits
+    visit = design.visit[rows]
+    names = design.visits
     if model.structure != "ar1":  # whose lags count the visits between
         present, visit = np.unique(visit, return_inverse=True)
         names = tuple(names[j] for j in present)
@@ -232,13 +233,16 @@ class Standardised:
 
     def variance_components(self, theta: Array) -> dict[str, float]:
         """Standard deviations and correlations, in the data's units."""
-        matrix, model = self.normal.matrix(theta) * self.scale**2, self.subjects.model
+        matrix = self.normal.matrix(theta) * self.scale**2
+        model = self.subjects.model
         if isinstance(model, MMRM):
-            names, residual = list(self.subjects.visits), {}
+            names = list(self.subjects.visits)
+            residual = {}
         else:
             assert self.subjects.random is not None
             back = self.random_basis.to_coefficients
-            names, residual = self.subjects.random.names, {"sd(residual)": np.sqrt(matrix[-1, -1])}
+            names = self.subjects.random.names
+            residual = {"sd(residual)": np.sqrt(matrix[-1, -1])}
             matrix = back @ matrix[:-1, :-1] @ back.T
         sd = np.sqrt(np.diagonal(matrix))
         deviations = {f"sd({name})": value for name, value in zip(names, sd, strict=True)}

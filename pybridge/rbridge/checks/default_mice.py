@@ -112,7 +112,8 @@ def _imputing(imputed: Imputations, model: Model) -> Code:
     wanted = tuple(dict.fromkeys([*names, *model.data().columns]))
     subject = plan.subject or model.data().subject
     lines = [r("observed <- @data", data=Data(table, wanted, subject))]
-    used, long = columns(names), None
+    used = columns(names)
+    long = None
     if plan.subject:
         # The model's own `long` may tell the visits by another column.
         visits = long_in_r(StudyDesign(table, plan.subject, plan.time), formula.measured)

@@ -86,7 +86,9 @@ def _definitions(
 ) -> Iterator[Code]:
     """They leave `at`, from a delta for each axis to each imputation's estimates of `terms`."""
     fit, sample = result.fit, result.fit.sample
-    sets, observed, name = model.data(sample.source), model.data(sample.table), column(curve.column)
+    sets = model.data(sample.source)
+    observed = model.data(sample.table)
+    name = column(curve.column)
     yield model.definitions()
     yield model.prepared(sample)[0]
     if isinstance(curve.shift, LogOddsShift):
@@ -119,7 +121,8 @@ def _definitions(
 def _multiples(result: Sensitivity, curve: Curve, model: Model) -> Code:
     """A column for each axis, with the multiple of its delta in each row."""
     design, table = result.fit.sample.design, result.imputations.table
-    observed, options = model.data(table), dict[str, object]()
+    observed = model.data(table)
+    options = dict[str, object]()
     if design.time and (result.visits is not None or result.cumulative):
         names = design.visits
         options = {"long": r("long"), "cumulative": result.cumulative}

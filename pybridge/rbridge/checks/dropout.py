@@ -66,7 +66,8 @@ def weighted_job(fit: WeightedFit) -> Job:
 
 def reference_jobs(fit: ReferenceFit) -> Iterator[Job]:
     """R applies the rule itself, to the user's rows."""
-    imputer, model = fit.imputer, Model.of(fit)
+    imputer = fit.imputer
+    model = Model.of(fit)
     table = imputer.panel.table
     imputation = Model(imputer.sample.regression)
     reference = value_in_r(table, table[imputer.arm], imputer.reference)
@@ -108,7 +109,8 @@ def _completed_means(fit: ReferenceFit) -> Expected:
     A coefficient need not: it depends on the covariance, which conditional means understate.
     """
     panel = fit.imputer.panel
-    arms, outcome = panel.design.arms, fit.regression.formula.outcomes[0]
+    arms = panel.design.arms
+    outcome = fit.regression.formula.outcomes[0]
     values = fit.imputations.stack(outcome, range(fit.m))
     labels, cells = [], []
     for arm, (j, visit) in product(arms.support, enumerate(panel.visits)):

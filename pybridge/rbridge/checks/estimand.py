@@ -93,7 +93,8 @@ def _positions(fit: Estimates, names: Sequence[str]) -> Array:
 
 
 def _contrasts(contrasts: Contrasts) -> Code:
-    fit, rows = contrasts.basis, []
+    fit = contrasts.basis
+    rows = []
     for weights in contrasts.weights.values():
         positions = [j for term in weights for j in _positions(fit, [term])]
         values = [weight for term, weight in weights.items() for _ in _positions(fit, [term])]
@@ -122,7 +123,8 @@ _MENG_RUBIN = "R computed Meng and Rubin's D3, as mitml does. mice's D3 differs 
 
 def test_job(test: Test) -> Job:
     fit = test.fit
-    contrasts, why_not = _hypothesis(fit, test.terms), ""
+    contrasts = _hypothesis(fit, test.terms)
+    why_not = ""
     if test.averaged_over and not _one_equation(fit):
         why_not = "The check covers averaged terms in models with one equation."
     if test.method in ("D3", "Likelihood-ratio"):
@@ -172,7 +174,8 @@ def term_tests_jobs(fit: Fit) -> Iterator[Job]:
 
 def _figures(tests: Sequence[Test], suffixes: Sequence[str]) -> list[Expected]:
     """An error of e standard errors moves sqrt(F) by e, and the rise in variance as its root."""
-    fit, kind = tests[0].fit, kind_of(tests[0].fit)
+    fit = tests[0].fit
+    kind = kind_of(tests[0].fit)
     statistic, k, df, riv = (
         np.array([getattr(test, name) for test in tests], float)
         for name in ("statistic", "k", "df", "riv")
@@ -203,5 +206,6 @@ def _usual_df(test: Test) -> bool:
     fit = test.fit
     if test.method != "D1" or not test.riv:
         return bool(np.isfinite(test.df))
-    t, size = test.k * (fit.m - 1), float(np.min(fit.complete_df))
+    t = test.k * (fit.m - 1)
+    size = float(np.min(fit.complete_df))
     return t > 4 and size * (1 - 2 / (size + 3)) > 4 * (1 + test.riv * t / (t - 2))

@@ -19,7 +19,9 @@ def inference(fit: Estimates, kind: str, *, all_terms: bool = False) -> list[Exp
     """Estimates, errors, df and fmi. R leaves out what is not estimable, unless `all_terms`."""
     known = fit.estimable
     sent = np.ones(len(known), bool) if all_terms else known
-    both, terms, where = fit.combined, np.array(fit.terms)[sent], known[sent]
+    both = fit.combined
+    terms = np.array(fit.terms)[sent]
+    where = known[sent]
 
     def labels(what: str) -> list[str]:
         return [f"{what} of {term}" for term in terms]
@@ -79,7 +81,8 @@ def monte_carlo(labels: Sequence[str], ours: Array, m: int, comparisons: int = 0
     """
 
     def tolerance(reply: Reply) -> Array:
-        df, theirs = len(ours) + m - 2, np.array(reply["variance"], float)
+        df = len(ours) + m - 2
+        theirs = np.array(reply["variance"], float)
         if theirs.shape != ours.shape[1:]:
             return np.zeros_like(ours[0])
         variance = (len(ours) * ours.var(axis=0) + (m - 1) * theirs) / df

@@ -155,7 +155,8 @@ def _wide(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) ->
     used = list(dict.fromkeys(named))
     if not set(used) <= {*table.names, HAZARD}:
         raise _NotCovered(_NOT_COVERED)
-    hazard, wanted = None, [*used, *imputed.plan.by, *(model.data().columns if model else ())]
+    hazard = None
+    wanted = [*used, *imputed.plan.by, *(model.data().columns if model else ())]
     formula = _formula(imputed) if HAZARD in used or imputed.plan.model else None
     if formula and imputed.plan.model == "Cox":
         formula = as_survival(formula, POISSON, imputed.table) or formula
@@ -185,7 +186,8 @@ def hazard_in_r(formula: Formula, table: Table) -> Code:
 
 def _analysis(imputed: Imputations, steps: list[ColumnPlan], formula: Formula) -> dict[str, object]:
     """The analysis model, where it has a part in the imputations. A responder's is its score's."""
-    kind, response = imputed.plan.model, formula.response[-1]
+    kind = imputed.plan.model
+    response = formula.response[-1]
     compatible = [step.column for step in steps if step.compatible]
     beyond_mice = not all(METHODS[step.method].in_mice for step in steps)
     if not kind or not (compatible or beyond_mice or formula.nonlinear or formula.offsets):
@@ -203,7 +205,9 @@ def _analysis(imputed: Imputations, steps: list[ColumnPlan], formula: Formula) -
 
 
 def _long(imputed: Imputations, steps: list[ColumnPlan], model: Model | None) -> _Rerun:
-    plan, table, formula = imputed.plan, imputed.table, _formula(imputed)
+    plan = imputed.plan
+    table = imputed.table
+    formula = _formula(imputed)
     design = StudyDesign(table, plan.subject, plan.time)
     names = [name for name in plan.columns if name != plan.time]
     measured = formula.measured if formula else []
@@ -237,13 +241,15 @@ def _means(imputed: Imputations, rerun: _Rerun) -> tuple[list[str], Array, Code]
     labels, draws = [], []
     for column in table.columns([*continuous, *discrete]):
         missing_rows = imputed.table[column.name].missing_rows
-        cells, what = imputed.cells[column.name], f"mean of imputed {column.name}"
+        cells = imputed.cells[column.name]
+        what = f"mean of imputed {column.name}"
         wanted = column.missing[missing_rows] & ~imputed.empty[missing_rows] & ~np.isnan(cells[0])
         if column.name in discrete:
             mode = column.support[
                 np.unique(column.values[~column.missing], return_counts=True)[1].argmax()
             ]
-            cells, what = cells == mode, f"share of imputed {column.name} = {column.word(mode)}"
+            cells = cells == mode
+            what = f"share of imputed {column.name} = {column.word(mode)}"
         visit = (
             np.zeros(len(missing_rows), int) if rerun.visit is None else rerun.visit[missing_rows]
         )

@@ -57,8 +57,10 @@ def _problems(result: Isni) -> Code:
 
 
 def isni_jobs(result: Isni) -> Iterator[Job]:
-    sample, known = result.sample, ~np.isnan(result.estimate)
-    terms, errors = np.array(result.terms)[known], result.std_error[known]
+    sample = result.sample
+    known = ~np.isnan(result.estimate)
+    terms = np.array(result.terms)[known]
+    errors = result.std_error[known]
     indices = _indices(result, result.isni, known)
     family = sample.regression.family
     why_not = ""

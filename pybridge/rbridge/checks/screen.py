@@ -61,7 +61,8 @@ def dropout_jobs(result: Dropout) -> Iterator[Job]:
 
 
 def mechanism_jobs(result: Mechanism) -> Iterator[Job]:
-    tests, models = result.tests, call("list", *map(one_sided, result.models))
+    tests = result.tests
+    models = call("list", *map(one_sided, result.models))
     expected = [
         expect(key, [f"{key} of {name}" for name in tests["depends_on"]], tests[key], "glm", 1.0)
         for key in ("chi_square", "df")
@@ -107,8 +108,10 @@ def mcar_jobs(result: McarTest) -> Iterator[Job]:
 
 
 def em_jobs(result: NormalEstimates) -> Iterator[Job]:
-    terms, covariance = list(result.mean.index), result.covariance.to_numpy()
-    sd, pairs = np.sqrt(np.diagonal(covariance)), np.triu_indices(len(terms))
+    terms = list(result.mean.index)
+    covariance = result.covariance.to_numpy()
+    sd = np.sqrt(np.diagonal(covariance))
+    pairs = np.triu_indices(len(terms))
     labels = [f"covariance of {terms[i]} and {terms[j]}" for i, j in zip(*pairs, strict=True)]
     known = ~np.isnan(covariance[pairs])
     job = _normal_job(

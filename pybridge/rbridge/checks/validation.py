@@ -22,7 +22,8 @@ _PLAIN_ROWS = "The check covers one unweighted outcome in each row, without Firt
 
 
 def fit_checks_job(checks: FitChecks) -> Job:
-    fit, first = checks.fit, checks.each.iloc[0].dropna()
+    fit = checks.fit
+    first = checks.each.iloc[0].dropna()
     names = ["concordance", "auc", "brier", "largest_residual", "largest_leverage"]
     if fit.regression.family is not COX:
         names.append("largest_cooks_distance")
@@ -72,7 +73,8 @@ def optimism_jobs(study: Study) -> Iterator[Job]:
         yield not_covered("the bootstrap validation")
         return
     rows = validation.measures.set_index("measure").loc[["auc", "brier", "calibration_slope"]]
-    model, count = Model.of(fit), validation.resamples
+    model = Model.of(fit)
+    count = validation.resamples
     margin = critical_t(max(1, count - 1), FALSE_ALARM / len(rows)) * np.sqrt(2) * rows["mc_error"]
     labels = [f"optimism of {name}" for name in rows.index]
     yield Job(
