@@ -1,1 +1,1 @@
-"""The HTML report. It lays out results and computes no statistics."""
+"""`sections` turns a result into a `document`, which `page` and `exports` write out."""

@@ -3,36 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from bs4 import BeautifulSoup
 
 from pybridge.errors import DataError, require_known
 from pybridge.files import FIGURE_ENDINGS, PathLike, atomic, require_new_folder
 from pybridge.io.writing import write_table
 from pybridge.rbridge.checking import Check
-from pybridge.reporting.page import render, require_result
+from pybridge.reporting.building import build
+from pybridge.reporting.cells import Cell
+from pybridge.reporting.document import Figure, Panel, Report, Table
 from pybridge.reporting.plots import Plot
 from pybridge.results import Result
 
-_MAIN = ("delta_map", "delta_curves", "selection_curves", "methods", "operating", "forest")
-Tables = dict[str, list[list[str]]]
+_POSITIONAL = re.compile(r"-?[\d,]+\.?(?P<decimals>\d*)")  # unlike <0.001, 12% or 1e-12
+_WIDEST_COLUMN = 60
 
 
 def plot(result: Result, name: str | None = None) -> Plot:
     """One of the report's figures, by default the main one. It shows in a notebook, and can `save`.
 
     A wrong name lists those that there are.
+
+    >>> pb.plot(pb.fit("delirium ~ male", pb.demo_cohort())).name
+    'forest'
     """
-    require_result(result)
-    plots = render(result, drawn=False)[1].plots
+    report = build(result)
+    plots = report.plots(result.source)
     if not plots:
         raise DataError("This result has no figure.")
     if name is None:
-        order = _MAIN[::-1] if hasattr(result, "final") else _MAIN
-        name = next(one for one in (*order, *plots) if one in plots)
+        name = next(one for one in (*report.main_figures, *plots) if one in plots)
     require_known(name, plots, "figure")
     return plots[name]
 
@@ -45,11 +48,12 @@ def export(
     The folder has each table as CSV, each figure as PDF, SVG and PNG, and the captions and
     paragraphs as text. Tables are rounded as in the report; `tidy()` has every digit.
     `force` replaces a workbook that is not an earlier one of these. A folder is never replaced.
+
+    >>> pb.export(pb.fit("delirium ~ male", pb.demo_cohort()), "tables.xlsx").name
+    'tables.xlsx'
     """
-    require_result(result)
-    page, document = render(result, check, drawn=False)
-    soup = BeautifulSoup(page, "html.parser")
-    tables = {_text(table.caption): list(map(_cells, table("tr"))) for table in soup("table")}
+    report = build(result, check)
+    tables = report.captions(Table)
     if Path(path).suffix.lower() == ".xlsx":
         with atomic(path, result.source, kind="workbook", force=force) as scratch:
             _write_workbook(tables, scratch)
@@ -58,53 +62,64 @@ def export(
     with atomic(path) as folder:
         folder.mkdir()
         _write_workbook(tables, folder / "tables.xlsx")
-        for caption, (header, *rows) in tables.items():
-            frame = pd.DataFrame(
-                [row + [""] * (len(header) - len(row)) for row in rows], None, header
-            )
-            write_table(frame, folder / f"{_slug(caption)}.csv", encoding="utf-8-sig")
-        for number, (name, figure) in enumerate(document.plots.items(), 1):
+        for table, caption in tables.items():
+            write_table(_frame(table), folder / f"{_slug(caption)}.csv", encoding="utf-8-sig")
+        for number, (name, figure) in enumerate(report.plots(result.source).items(), 1):
             for ending in FIGURE_ENDINGS:
                 figure.save(folder / f"figure-{number}-{_slug(name)}{ending}")
-        passages = soup.select("#text ~ .paste > *:not(ol), #text ~ .paste li, figcaption")
-        (folder / "text.txt").write_text("\n\n".join(map(_text, passages)) + "\n", "utf-8")
+        (folder / "text.txt").write_text(_passages(report), "utf-8")
     return Path(path)
 
 
-def _text(tag: Any) -> str:
-    return " ".join(tag.get_text().split())
+def _passages(report: Report) -> str:
+    passages = list(report.captions(Figure).values())
+    for heading, paragraph in report.paragraphs.items():
+        passages += [heading, paragraph]
+    if references := report.cite.references:
+        passages += ["References", *references]
+    return "\n\n".join(" ".join(passage.split()) for passage in passages) + "\n"
 
 
-def _cells(row: Any) -> list[str]:
-    """With a keyboard's minus sign, so that a number is read as one."""
-    return [_text(cell).replace("−", "-") for cell in row(["th", "td"])]
+def _text(cell: str | Cell) -> str:
+    """On one line, and with a keyboard's minus sign, so that a number is read as one."""
+    return " ".join(str(cell).split()).replace("−", "-")
 
 
 def _slug(caption: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", caption.lower())[:7])[:60]
 
 
-def _write_workbook(tables: Tables, path: Path) -> None:
+def _frame(table: Table) -> pd.DataFrame:
+    width = len(table.header)
+    rows = [[*map(_text, row), *[""] * (width - len(row))] for row in table.rows]
+    return pd.DataFrame(rows, columns=list(map(_text, table.header)))
+
+
+def _write_workbook(tables: Mapping[Table, str], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
 
     book = Workbook()
-    for caption, rows in tables.items():
-        sheet = book.create_sheet(caption.partition(".")[0])
-        for i, row in enumerate([[caption], *rows], 1):
-            for j, text in enumerate(row, 1):
+    for number, (table, caption) in enumerate(tables.items(), 1):
+        sheet = book.create_sheet(f"Table {number}")
+        for i, row in enumerate([[caption], table.header, *table.rows], 1):
+            for j, given in enumerate(row, 1):
+                text = _text(given)
                 cell = sheet.cell(i, j, ILLEGAL_CHARACTERS_RE.sub(" ", text))
                 cell.data_type = "s"  # Text such as =cmd() must not become a formula.
-                cell.font = Font(bold=i <= 2 or len(row) == 1)
+                cell.font = Font(bold=i <= 2 or isinstance(row, Panel))
                 cell.alignment = Alignment(horizontal="right" if j > 1 else "left")
-                if i > 2 and j > 1 and (number := re.fullmatch(r"-?[\d,]*\d(\.\d+)?", text)):
-                    cell.value = float(text.replace(",", ""))
-                    cell.number_format = "#,##0" + re.sub(r"\d", "0", number[1] or "")
-        for j in range(len(rows[0])):
-            longest = max(len(row[j]) for row in rows if len(row) > max(j, 1) or row is rows[0])
-            sheet.column_dimensions[get_column_letter(j + 1)].width = min(60, longest + 3)
+                value = given.value if isinstance(given, Cell) else None
+                if value is not None and (shown := _POSITIONAL.fullmatch(text)):
+                    places = len(shown["decimals"])
+                    cell.value = round(float(value), places)
+                    cell.number_format = f"#,##{0:.{places}f}"
+        full = [table.header, *(row for row in table.rows if not isinstance(row, Panel))]
+        for j in range(len(table.header)):
+            width = 3 + max(len(_text(row[j])) for row in full if len(row) > j)
+            sheet.column_dimensions[get_column_letter(j + 1)].width = min(_WIDEST_COLUMN, width)
     if tables:
         book.remove(book.worksheets[0])
     book.save(path)

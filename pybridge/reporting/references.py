@@ -71,3 +71,17 @@ REFERENCES = {
         "methods. Stat Med 2019;38:2074–102."
     ),
 }
+
+
+class Citations:
+    """Call it with a key of `REFERENCES`. Sources are numbered as they are first cited."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, key: str) -> str:
+        return f"[{self._numbers.setdefault(key, len(self._numbers) + 1)}]"
+
+    @property
+    def references(self) -> list[str]:
+        return [f"{self(key)} {REFERENCES[key]}" for key in self._numbers]

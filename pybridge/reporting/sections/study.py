@@ -1,0 +1,170 @@
+"""A study that selects its predictors: the first screen, the decision path and each stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+_LAST_STEP_THAT_STATES_ITS_THRESHOLD = 4
+
+
+@outline.register
+def _study(study: Study, names: Names) -> Report:
+    about = background.of_study(study)
+    weighted = weighted_fit(study)
+    report = _first_screen(study, names)
+    report.plan = plan_text(study)
+    report.main_figures = ("forest", "delta_curves", "delta_map")
+    verdict = ", not robust" if study.decision.robust is False else ""
+    path = Flowchart(list(_boxes(study)), f"Headline: {study.final.title.lower()}{verdict}")
+    report.section("path", "Decision path", [path])
+    add_participants(report, about, names)
+    if study.mcar_test:
+        report.add(contributions(study.mcar_test, names, most=5))
+    report.section("models", "Models", _models(study, names), _screened_out(study, names))
+    if study.isni or study.sensitivity:
+        title = "Sensitivity to data missing not at random"
+        report.section("sensitivity", title, _departures(study, names), _indices(study, names))
+    if weighted:
+        report.section("weights", "Weights", weights(weighted, names))
+    if study.imputations:
+        title = "Imputation, for the sensitivity analysis only" if weighted else "Imputation"
+        report.section("imputation", title, imputation(study.imputations, names))
+        if study.stage_two and study.stage_two.selected and not weighted:
+            m = study.stage_two.fit.summary()["m_needed"]
+            advice = f"For the selected model, m = {m} would give standard errors stable to 5%."
+            report.add([Paragraph(advice)])
+    if study.final.selected:
+        report.section("fit", "Fit checks", assessment(study.checks, names))
+    if study.validation:
+        report.section("bootstrap", "Bootstrap validation", assessment(study.validation, names))
+    if study.external:
+        report.section("external", "External validation", assessment(study.external, names))
+    report.methods += study_methods(study, about, names, report.cite)
+    report.results += study_results(study, names)
+    return report
+
+
+def _first_screen(study: Study, names: Names) -> Report:
+    title = f"Predictors of {names.column(study.outcome)}, allowing for missing data"
+    report = Report(title, study.finding(labelled=True))
+    if study.synthetic:
+        report.badge = "Synthetic data: no real patients"
+    report.answer("Headline analysis", study.decision.sentence, warn=study.decision.robust is False)
+    report.answer("Screened out", " ".join(study.overlooked(names.term)), warn=True)
+    report.answer("Complete cases", against_complete_cases(study, names))
+    report.answer("Robustness", first_of(study.robustness(names.term), 2))
+    validated = bool(study.validation or study.external)
+    sentences = list(performance(study.validation, study.external))
+    if study.interrupted:
+        consequence = "" if study.external else ": the model is not validated"
+        sentences.append(f"The bootstrap was interrupted{consequence}.")
+    elif not validated:
+        sentences.append("The model is not validated.")
+    report.answer("Validation", " ".join(sentences), warn=not validated)
+    final = study.final
+    if final.selected:
+        caption = with_size(f"Headline result: {final.title.lower()}", final.fit)
+        report.headline += coefficients(caption, final.fit, names, brief=True)
+    facts = [notice.fact for notice in study.question.base.notices]
+    report.headline.append(Note(" ".join([*facts, OPTIMISTIC])))
+    return report
+
+
+def _boxes(study: Study) -> Iterator[Box]:
+    one = study.stage_one
+    yield Box(
+        "Stage one: select on complete cases",
+        f"{len(one.selected)} selected",
+        f"Of {counted(len(study.question.candidates), 'candidate')}, {len(one.screened)} passed the "
+        f"screens for association and collinearity. Forward selection ended on {one.n:,} rows.",
+    )
+    for step in study.decision.steps:
+        text: list[str | Span] = [step.sentence]
+        if step.figure is not None and step.number > _LAST_STEP_THAT_STATES_ITS_THRESHOLD:
+            text.append(f" The threshold is {step.threshold}.")
+        if not step.decides:
+            text += [" ", Span("For information: an earlier step decided.", emphasis=True)]
+        yield Box(step.question, step.answer.capitalize(), text, step.decides)
+    if two := study.stage_two:
+        action = "impute" if two.fit.pooled else "weight"
+        means = f"{two.fit.m} imputations of" if two.fit.pooled else "weights on"
+        yield Box(
+            f"Stage two: {action}, and select again",
+            f"{len(two.selected)} selected",
+            f"With {means} {two.n:,} rows, {len(two.screened)} candidates passed the screens.",
+            decides=study.final is two,
+        )
+    if study.sensitivity:
+        question = "How large a departure from MAR would overturn it?"
+        link = Span("See below", link="sensitivity")
+        yield Box(question, [link], decides=study.decision.robust is False)
+
+
+def _models(study: Study, names: Names) -> Blocks:
+    stages = list(filter(None, [study.full_data, study.stage_one, study.stage_two]))
+    fits = {stage.title: stage.fit for stage in stages}
+    yield from coefficients(f"Selected models: {study.final.fit.title}", fits, names)
+    if study.forced and study.forced.terms:
+        caption = f"The variables selected after {repair(study)}, fitted to the complete cases"
+        yield from coefficients(caption, {"Complete cases": study.forced}, names)
+    yield from forest(fits, names)
+    rows: list[Row] = []
+    for stage in stages:
+        rows.append(Panel(stage.title))
+        for row in stage.candidates.itertuples():
+            rows.append([names.column(row.candidate), count(row.df), p_value(row.p_value), row.fate])
+    fates = Table("The fate of each candidate", ["Candidate", "df", "p alone", "Fate"], rows)
+    yield Folded("What became of each candidate", [fates])
+
+
+def _screened_out(study: Study, names: Names) -> Blocks:
+    if looks := study.screened_out:
+        columns = {
+            "Candidate": [names.column(look.candidate) for look in looks],
+            "df": [count(look.df) for look in looks],
+            "p when added": [p_value(look.p_value) for look in looks],
+            "Moves most": [names.term(look.term) if look.term else UNKNOWN.text for look in looks],
+            "By (standard errors)": [decimals(look.shift) for look in looks],
+        }
+        yield Table.of("Each screened-out candidate, added to the headline model", columns)
+
+
+def _departures(study: Study, names: Names) -> Blocks:
+    if not study.sensitivity:
+        return
+    if not study.final.fit.pooled:
+        yield Paragraph(
+            "Here the headline model's variables are fitted to the imputed data, so the estimates "
+            "under MAR differ from the headline's."
+        )
+    yield from delta(study.sensitivity, names)
+
+
+def _indices(study: Study, names: Names) -> Blocks:
+    screens = study.screens
+    if not (index := screens.isni):
+        return
+    yield Heading("The local index, ISNI")
+    if index.n_missing:
+        panels = {"The selected variables": index}
+        if screens.isni_auxiliary and screens.isni_missingness:
+            added = names.columns(screens.auxiliary)
+            panels[f"With {added} in the outcome model (this decides)"] = screens.isni_auxiliary
+            panels["With them in the missingness model only"] = screens.isni_missingness
+        caption = f"ISNI for {index.n_missing:,} missing outcomes among {index.n:,} rows"
+        yield from isni(caption, panels, names, set(index.terms) - {INTERCEPT})
+    else:
+        yield Paragraph("No outcome is missing, so every index of the outcome model is zero.")
+    rows: list[Row] = []
+    for one in screens.isni_indirect:
+        term, size = one.largest()
+        predictor = names.column(one.sample.regression.formula.outcome_label)
+        rows.append([predictor, count(one.n_missing), formatted(size, ".3f"), names.term(term)])
+    if rows:
+        header = ["Incomplete predictor", "Missing", "Largest standardized ISNI"]
+        caption = "Indirect and approximate ISNI for incomplete predictors"
+        yield Table(caption, [*header, "For the coefficient of"], rows)
+        yield Note(
+            "Each predictor is regressed on the outcome and the model's other variables. These "
+            "figures decide nothing."
+        )
