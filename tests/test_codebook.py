@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import pybridge as pb
 from pybridge.cli import cli
+from pybridge.reporting.building import build
 from pybridge.reporting.page import render
 from tests.support import DATA, cohort, real, said
 
@@ -122,7 +123,7 @@ def test_the_stored_example_of_version_1():
     assert fit.terms[1:] == ("site[east]", "site[north]", "q0[Yes]", "q1")
     assert data["q1"].max() == 7
     assert "describes 'weight', which the data do not have" in said(fit)
-    page = " ".join(re.sub("<[^>]*>", " ", render(fit, drawn=False)[0]).split())
+    page = " ".join(re.sub("<[^>]*>", " ", render(build(fit))).split())
     assert "How the columns were read" in page
     assert "Smoker binary No, Yes 7" in page
     assert "site nominal west, east, north" in page

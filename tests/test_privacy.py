@@ -6,19 +6,16 @@ import numpy as np
 import pytest
 
 import pybridge as pb
+from pybridge.reporting.building import build
+from pybridge.reporting.page import render
 from tests.support import DATA, cohort
 
 QUICK = {"m": 2, "iterations": 2, "seed": 1, "workers": 1}
 
 
 def shown(result):
-    from pybridge.reporting.page import render
-
-    page, document = render(result, drawn=False)
-    figures = [document.plots[name].inline() for name in document.plots if name == "distributions"]
-    return "".join(
-        [page, *figures, json.dumps(result.to_dict()), repr(result), result.tidy().to_csv()]
-    )
+    page = render(build(result))
+    return "".join([page, json.dumps(result.to_dict()), repr(result), result.tidy().to_csv()])
 
 
 def with_rare_levels():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from pybridge.data.table import Table
 from pybridge.design.panel import Panel
 from pybridge.design.study import StudyDesign
 from pybridge.errors import PybridgeError
-from pybridge.models.estimates import Estimates
 from pybridge.models.fit import Fit
 from pybridge.models.fitting import fit_sample
 from pybridge.models.regression import Regression
@@ -22,10 +22,15 @@ from pybridge.study.result import Study
 from pybridge.weighting.weighted_fit import WeightedFit
 
 
+class Count(NamedTuple):
+    label: str
+    n: int
+    part_of: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Background:
-    flow: list[tuple[str, int, int]]
-    """Each label, its count, and the count of which it is a part."""
+    flow: list[Count]
     patterns: Patterns
     comparison: pd.DataFrame
     """Complete against incomplete participants; in long data, at the first visit."""
@@ -38,9 +43,14 @@ class Background:
     """Rows are not participants, and there is no grid of visits by which to count those."""
 
     @property
+    def incomplete(self) -> bool:
+        return self.complete < self.participants
+
+    @property
     def event(self) -> str | None:
         """What a two-valued outcome counts, in words."""
-        label, word = self.regression.formula.response[-1].label, self.regression.event_word
+        label = self.regression.formula.response[-1].label
+        word = self.regression.event_word
         return word and f"{self.table.declarations.labels.get(label, label)} = {word}"
 
     @property
@@ -48,74 +58,69 @@ class Background:
         """Of the observed outcomes: how many, the events, and any median time of follow-up."""
         y, _, time = self.regression.response(self.table.observed)
         seen = ~np.isnan(y)
-        return (
-            int(seen.sum()),
-            int(y[seen].sum()),
-            None if time is None else float(np.median(time[seen])),
-        )
+        median = None if time is None else float(np.median(time[seen]))
+        return int(seen.sum()), int(y[seen].sum()), median
 
 
 def of_study(study: Study) -> Background:
-    table, patterns = study.table, study.patterns
-    n, given = table.rows, table.rows if study.original is None else len(study.original)
+    table = study.table
+    patterns = study.patterns
+    complete = patterns.complete_rows
+    given = table.rows if study.original is None else len(study.original)
     answered = int(table.complete_rows(study.question.base.formula.outcomes).sum())
-    flow = [
-        ("Rows in the data", given, given),
-        *[("Left out for having no value at all", given - n, given)] * (given > n),
-        ("Outcome observed", answered, given),
-        ("Outcome missing", n - answered, given),
-        (
-            "Complete for the outcome, every candidate and the auxiliaries",
-            patterns.complete_rows,
-            given,
-        ),
-        ("In the complete-case model", study.stage_one.n, given),
+    flow = [Count("Rows in the data", given)]
+    if given > table.rows:
+        flow.append(Count("Left out for having no value at all", given - table.rows, given))
+    flow += [
+        Count("Outcome observed", answered, given),
+        Count("Outcome missing", table.rows - answered, given),
+        Count("Complete for the outcome, every candidate and the auxiliaries", complete, given),
+        Count("In the complete-case model", study.stage_one.n, given),
     ]
     if two := study.stage_two:
-        flow.append(
-            (f"In the model after {'imputation' if two.fit.pooled else 'weighting'}", two.n, given)
-        )
+        repair = "imputation" if two.fit.pooled else "weighting"
+        flow.append(Count(f"In the model after {repair}", two.n, given))
     return Background(
         flow,
         patterns,
         patterns.comparison,
-        n,
-        patterns.complete_rows,
+        table.rows,
+        complete,
         study.question.base,
         table,
         clustered=bool(study.settings.id or StudyDesign(table).cluster),
     )
 
 
-def of_fit(fit: Estimates) -> Background | None:
-    if not isinstance(fit, Fit):
-        return None
-    table, outcomes = fit.sample.table, fit.sample.regression.formula.outcomes
-    names = [name for name in fit.sample.regression.columns if name in table.frame]
-    given = table.rows if fit.original is None else len(fit.original)
-    panel, flow = (
-        _panel(fit, table, names, fit.sample.regression.formula.measured),
-        [("Rows in the data", given, given)],
-    )
-    table = panel.table if panel else table
-    patterns, complete, n = describe(table, names), table.complete_rows(names), table.rows
-    unit, comparison = "Visits" if panel else "Rows", patterns.comparison
+def of_fit(fit: Fit) -> Background:
+    table = fit.sample.table
+    formula = fit.regression.formula
+    names = [name for name in fit.regression.columns if name in table.frame]
+    flow = [Count("Rows in the data", table.rows if fit.original is None else len(fit.original))]
+    if panel := _panel(fit, names):
+        table = panel.table
+    n = table.rows
+    patterns = describe(table, names)
+    complete = table.complete_rows(names)
+    comparison = patterns.comparison
     if panel:
         subjects, visits = panel.shape
         complete = np.logical_and.reduce(complete.reshape(panel.shape), axis=1)
-        first = table.take(np.arange(0, n, visits)).columns(
-            c for c in names if c not in panel.by_visit
-        )
-        comparison = compare_groups(first, complete)
+        first = table.take(np.arange(0, n, visits))
+        compared = first.columns(name for name in names if name not in panel.by_visit)
+        comparison = compare_groups(compared, complete)
         flow += [
-            ("Subjects", subjects, subjects),
-            ("Subjects complete at every visit", int(complete.sum()), subjects),
-            ("Planned visits", n, n),
+            Count("Subjects", subjects),
+            Count("Subjects complete at every visit", int(complete.sum()), subjects),
+            Count("Planned visits", n),
         ]
+    unit = "Visits" if panel else "Rows"
+    unanswered = int((~table.complete_rows(formula.outcomes)).sum())
+    analysed = "analysed, with imputed values" if fit.pooled else "analysed"
     flow += [
-        (f"{unit} with the outcome missing", int((~table.complete_rows(outcomes)).sum()), n),
-        (f"{unit} complete for the model", patterns.complete_rows, n),
-        (f"{unit} analysed" + ", with imputed values" * fit.pooled, fit.n or 0, n),
+        Count(f"{unit} with the outcome missing", unanswered, n),
+        Count(f"{unit} complete for the model", patterns.complete_rows, n),
+        Count(f"{unit} {analysed}", fit.n or 0, n),
     ]
     return Background(
         flow,
@@ -123,26 +128,25 @@ def of_fit(fit: Estimates) -> Background | None:
         comparison,
         len(complete),
         int(complete.sum()),
-        fit.sample.regression,
+        fit.regression,
         table,
-        bool(panel),
-        not panel and bool(fit.sample.design.cluster),
+        long=bool(panel),
+        clustered=not panel and bool(fit.sample.design.cluster),
     )
 
 
-def complete_cases(fit: Estimates) -> Fit | None:
+def complete_cases(fit: Fit) -> Fit | None:
     """The same model with nothing imputed or weighted, where that is something else."""
-    if not isinstance(fit, Fit) or not (fit.pooled or isinstance(fit, WeightedFit)):
-        return None
-    with suppress(PybridgeError):
-        return fit_sample(Sample.of(fit.sample.table, replace(fit.regression, firth=fit.firth)))
+    if fit.pooled or isinstance(fit, WeightedFit):
+        with suppress(PybridgeError):
+            return fit_sample(Sample.of(fit.sample.table, replace(fit.regression, firth=fit.firth)))
     return None
 
 
-def _panel(fit: Fit, table: Table, names: list[str], outcomes: list[str]) -> Panel | None:
+def _panel(fit: Fit, names: list[str]) -> Panel | None:
     if isinstance(fit, WeightedFit):
         return fit.weights.attendance.panel
     with suppress(PybridgeError):  # Irregular visits have no grid.
         if fit.model and fit.model.time:
-            return Panel.of(fit.sample.design, names, outcomes)
+            return Panel.of(fit.sample.design, names, fit.regression.formula.measured)
     return None

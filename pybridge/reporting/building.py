@@ -11,9 +11,7 @@ from pathlib import Path
 
 from pybridge.data.declarations import Declarations
 from pybridge.errors import DataError
-from pybridge.formula.matrix import ModelMatrix
 from pybridge.io.fingerprint import fingerprint
-from pybridge.models.estimates import Estimates
 from pybridge.models.regression import Regression
 from pybridge.rbridge.checking import Check
 from pybridge.reporting.document import Answer, Bullets, Report, Span
@@ -40,12 +38,13 @@ def build(
     """Whatever must be fitted for the report is fitted here. No figure is drawn yet."""
     require_result(result)
     parts = list(_parts(result, set()))
-    models = (part for part in parts if isinstance(part, Estimates | ModelMatrix))
-    names = Names(result.labels, (parameter for one in models for parameter in one.parameters))
+    names = Names(result.labels)
+    names.learn(parts)
     report = outline(result, names)
     report.title = title or report.title
     if regression := next((part for part in parts if isinstance(part, Regression)), None):
-        report.answers.insert(0, Answer("Event", regression.event_statement))
+        event = " ".join(notice.fact for notice in regression.notices)
+        report.answers.insert(0, Answer("Event", event))
     if result.reading and result.reading.columns:
         report.section("reading", "How the data were read", reading(result.reading, names))
     if check:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import ceil
 from textwrap import wrap
 
 from matplotlib.axes import Axes
@@ -12,7 +13,8 @@ BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"  # Okabe and Ito's palette
 COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<>"  # Colour never stands alone.
 GREY, RULE = "#DDE3E8", "#66717A"
-MAX_ROWS, MAX_PANELS = 80, 12
+MAX_ROWS = 80
+MAX_PANELS = 12
 _WIDTH = 8.0
 STYLE = {
     "svg.fonttype": "none",
@@ -35,7 +37,7 @@ def new_panels(
     titles: list[str], across: int | None = None, tall: float = 1.55
 ) -> tuple[Figure, list[Axes]]:
     across = across or (4 if len(titles) > 6 else 3)
-    down = -(-len(titles) // across)
+    down = ceil(len(titles) / across)
     # Fixed margins: solving a layout for a dozen panels takes longer than drawing them.
     height = 0.75 + tall * down
     figure = Figure(figsize=(_WIDTH, height))
@@ -50,7 +52,7 @@ def new_panels(
 def folded(text: str, length: int) -> str:
     """On two lines at most."""
     first, *rest = wrap(shortened(text, 2 * length - 4), length) or [""]
-    return "\n".join([first, *[shortened(" ".join(rest), length)] * bool(rest)])
+    return f"{first}\n{shortened(' '.join(rest), length)}" if rest else first
 
 
 def label_rows(axes: Axes, labels: Iterable[str]) -> None:
@@ -64,6 +66,4 @@ def shortened(text: str, length: int) -> str:
     """Cut from the middle, since a term's level comes last."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     tail = length // 3
-    return (
-        text if len(text) <= length else f"{text[: length - tail - 1]}…{text[len(text) - tail :]}"
-    )
+    return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pybridge.formula.expression import Expression
-from pybridge.formula.formula import term_label
+from pybridge.formula.formula import Formula, term_label
+from pybridge.formula.matrix import ModelMatrix
 from pybridge.formula.parameters import Parameter, Part
-from pybridge.models.estimates import Estimates
+from pybridge.models.estimands.effects import Effects
+from pybridge.models.estimates import Derived, Estimates
 from pybridge.text import listed
 
 _LONGEST_LIST = 200
@@ -19,16 +21,29 @@ _LONGEST_LIST = 200
 class Names:
     """The user's labels for columns, and so for the coefficients that are made of them."""
 
-    def __init__(self, labels: Mapping[str, str], parameters: Iterable[Parameter]) -> None:
+    def __init__(self, labels: Mapping[str, str]) -> None:
         self._labels = labels
         self._terms: dict[str, str] = {}
-        for parameter in (parameter for parameter in parameters if parameter.parts):
-            variables = {variable.label: self._variable(variable) for variable in parameter.term}
-            self._terms |= variables
-            self._terms[term_label(parameter.term)] = " × ".join(variables.values())
-            words = " × ".join(map(self._part, parameter.parts))
-            equation = f"{parameter.equation}: " if parameter.equation else ""
-            self._terms[parameter.name] = equation + words
+
+    def learn(self, parts: Iterable[object]) -> None:
+        """The wording of the coefficients of any formulas and estimates among `parts`."""
+        for part in parts:
+            if isinstance(part, Derived) and isinstance(part.estimand, Effects):
+                name = part.estimand.column.name
+                self._terms |= {t: t.replace(name, self.column(name), 1) for t in part.terms}
+            model = ModelMatrix(part) if isinstance(part, Formula) else part
+            if isinstance(model, Estimates | ModelMatrix):
+                for parameter in model.parameters:
+                    if parameter.parts and parameter.name not in self._terms:
+                        self._learn(parameter)
+
+    def _learn(self, parameter: Parameter) -> None:
+        variables = {variable.label: self._variable(variable) for variable in parameter.term}
+        self._terms |= variables
+        self._terms[term_label(parameter.term)] = " × ".join(variables.values())
+        words = " × ".join(map(self._part, parameter.parts))
+        equation = f"{parameter.equation}: " if parameter.equation else ""
+        self._terms[parameter.name] = equation + words
 
     def column(self, name: str) -> str:
         return self._labels.get(name) or name

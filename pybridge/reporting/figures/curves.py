@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -40,14 +41,13 @@ _REGIONS = {
 def delta_curves(
     curve: Curve, terms: Sequence[str], ratio: str | None, names: Names
 ) -> tuple[Figure, str]:
-    (figure, panels), axis = _panels(terms, ratio, names), int(curve.points.any(axis=0).argmax())
+    figure, panels = _panels(terms, ratio, names)
+    axis = int(curve.points.any(axis=0).argmax())
     for axes, term in zip(panels, terms, strict=False):
         _curve(axes, *curve.along(axis, term), curve.tipping(axis, term), curve.scale)
     _finish(figure, panels, _delta_label(curve, axis, names))
-    return (
-        figure,
-        f"Estimates with 95% intervals as the missing values of {curve.column} are shifted",
-    )
+    shifted = f"the missing values of {curve.column} are shifted"
+    return figure, f"Estimates with 95% intervals as {shifted}"
 
 
 @plotted
@@ -67,10 +67,11 @@ def selection_curves(result: SelectionModel, names: Names) -> tuple[Figure, str]
 @plotted
 def delta_map(curve: Curve, terms: Sequence[str], names: Names) -> tuple[Figure, str]:
     terms = terms[:4]
-    figure = new_figure(0.6 + (4.4 if len(terms) == 1 else 3.4) * -(-len(terms) // 2))
+    down = ceil(len(terms) / 2)
+    figure = new_figure(0.6 + (4.4 if len(terms) == 1 else 3.4) * down)
     x, y = map(np.unique, curve.points.T)
     for i, term in enumerate(terms):
-        axes = figure.add_subplot(-(-len(terms) // 2), min(2, len(terms)), i + 1)
+        axes = figure.add_subplot(down, min(2, len(terms)), i + 1)
         rows = curve.table[curve.table["term"] == term]
         estimate, low, high = (
             rows[["estimate", "conf_low", "conf_high"]].to_numpy().T.reshape(3, len(x), -1).mT
@@ -99,7 +100,7 @@ def delta_map(curve: Curve, terms: Sequence[str], names: Names) -> tuple[Figure,
 
 def _panels(terms: Sequence[str], ratio: str | None, names: Names) -> tuple[Figure, list[Axes]]:
     titles = [names.term(term) for term in terms[:MAX_PANELS]]
-    across = len(titles) if len(titles) < 3 else 2 if len(titles) == 4 else 3
+    across = 2 if len(titles) == 4 else min(len(titles), 3)
     figure, panels = new_panels(titles, across, 2.0 if across == 3 else 2.3)
     figure.supylabel(f"Log {ratio}" if ratio else "Estimate", fontsize=9.5, x=0.005)
     return figure, panels
@@ -114,14 +115,8 @@ def _curve(axes: Axes, grid: Array, rows: pd.DataFrame, found: Tipping, scale: S
     axes.axhline(0, color=RULE, linewidth=0.8)
     axes.axvline(0, color=RULE, linewidth=0.8, linestyle=":", label="MAR")
     if np.isfinite(found.significance):
-        axes.plot(
-            found.significance * scale.per,
-            0,
-            "D",
-            color=ORANGE,
-            markersize=6,
-            label="Tipping point",
-        )
+        point = found.significance * scale.per
+        axes.plot(point, 0, "D", color=ORANGE, markersize=6, label="Tipping point")
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     if scale.ratio:
@@ -144,8 +139,7 @@ def _finish(figure: Figure, panels: list[Axes], label: str) -> None:
 
 
 def _delta_label(curve: Curve, axis: int, names: Names) -> str:
-    arm, column = curve.axes[axis].arm, shortened(names.column(curve.column), 24)
-    change = (
-        f"Odds ratio for missing {column}" if curve.scale.ratio else f"Shift in missing {column}"
-    )
-    return change + f", {shortened(arm, 14)}" * bool(arm)
+    change = "Odds ratio for" if curve.scale.ratio else "Shift in"
+    label = f"{change} missing {shortened(names.column(curve.column), 24)}"
+    arm = curve.axes[axis].arm
+    return f"{label}, {shortened(arm, 14)}" if arm else label

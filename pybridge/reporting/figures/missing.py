@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ from pybridge.reporting.wording import Names
 from pybridge.screens.dropout import Dropout
 from pybridge.screens.patterns import Patterns
 
-MAX_PATTERNS, MAX_CHAINS = 14, 10
+MAX_PATTERNS = 14
+MAX_CHAINS = 10
 
 
 @plotted
@@ -48,12 +50,8 @@ def missingness(patterns: Patterns, names: Names) -> tuple[Figure, str]:
     grid.pcolormesh(
         *edges, lacks, cmap=ListedColormap([GREY, ORANGE]), vmin=0, vmax=1, edgecolors="white"
     )
-    grid.set_xticks(
-        range(len(common)),
-        [f"{count:,}" for count in common["rows"]],
-        fontsize=8,
-        rotation=90 * (patterns.n > 9999),
-    )
+    sizes = [f"{count:,}" for count in common["rows"]]
+    grid.set_xticks(range(len(common)), sizes, fontsize=8, rotation=90 if patterns.n > 9999 else 0)
     grid.set(
         xlabel="Rows in each common pattern\n(dark: missing)",
         yticks=[],
@@ -62,36 +60,29 @@ def missingness(patterns: Patterns, names: Names) -> tuple[Figure, str]:
     )
     grid.spines[:].set_visible(False)
     grid.tick_params(length=0)
-    return (
-        figure,
-        f"Share missing for {len(table)} variables, and the {len(common)} commonest patterns",
-    )
+    shown = f"{len(table)} variables, and the {len(common)} commonest patterns"
+    return figure, f"Share missing for {shown}"
 
 
 @plotted
 def traces(imputed: Imputations, names: Names) -> tuple[Figure, str]:
-    shown = (
-        _most_missing(imputed, imputed.traces)
-        if not imputed.plan.subject
-        else list(imputed.traces)[-MAX_PANELS:]
-    )
-    figure, panels = new_panels(names.columns(shown))
+    latest = list(imputed.traces)[-MAX_PANELS:]
+    shown = latest if imputed.plan.subject else _most_missing(imputed, imputed.traces)
+    figure, panels = new_panels(list(map(names.column, shown)))
     for axes, name in zip(panels, shown, strict=True):
         means = imputed.traces[name][0, :MAX_CHAINS].T
         axes.plot(np.arange(1, len(means) + 1), means, color=BLUE, alpha=0.55, linewidth=0.8)
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     figure.supxlabel("Sweep", fontsize=9.5)
-    return (
-        figure,
-        "Trace plots: the mean imputed value of each variable at each sweep, a line for each chain",
-    )
+    lines = "the mean imputed value of each variable at each sweep, a line for each chain"
+    return figure, f"Trace plots: {lines}"
 
 
 @plotted
 def distributions(imputed: Imputations, names: Names) -> tuple[Figure, str]:
     shown = _most_missing(imputed, imputed.cells)
-    figure, panels = new_panels(names.columns(shown))
+    figure, panels = new_panels(list(map(names.column, shown)))
     for axes, name in zip(panels, shown, strict=True):
         bins, observed, filled = imputed.distribution(name)
         if isinstance(bins, list):
@@ -120,31 +111,21 @@ def distributions(imputed: Imputations, names: Names) -> tuple[Figure, str]:
 @plotted
 def dropout(found: Dropout, names: Names) -> tuple[Figure, str]:
     figure = new_figure(3.4)
+    mean = f"Mean {shortened(names.column(found.outcome), 30)}"
     sides = [
         (found.retention, "arm", "percent_retained", "Retained (%)", "Arm"),
-        (
-            found.trajectories,
-            "last_visit",
-            "mean",
-            f"Mean {shortened(names.column(found.outcome), 30)}",
-            "Last visit",
-        ),
+        (found.trajectories, "last_visit", "mean", mean, "Last visit"),
     ]
     for axes, (table, group, value, label, legend) in zip(
         figure.subplots(1, 2), sides, strict=True
     ):
         for k, (name, rows) in enumerate(table.groupby(group, sort=False)):
-            colour = COLOURS[k % 7]
+            colour = COLOURS[k % len(COLOURS)]
+            marker = MARKERS[k % len(MARKERS)]
+            key = shortened(f" {name}", 16)  # matplotlib hides a key that opens with "_".
             x = [found.visits.index(visit) for visit in rows["visit"]]
-            axes.plot(
-                x,
-                rows[value],
-                marker=MARKERS[k % 7],
-                markersize=4,
-                color=colour,
-                label=shortened(f" {name}", 16),
-            )
-        step = -(-len(found.visits) // 7)
+            axes.plot(x, rows[value], marker=marker, markersize=4, color=colour, label=key)
+        step = ceil(len(found.visits) / 7)
         axes.set_xticks(
             range(0, len(found.visits), step), [shortened(v, 9) for v in found.visits[::step]]
         )

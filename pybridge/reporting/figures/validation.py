@@ -45,7 +45,8 @@ def calibration(curve: pd.DataFrame, binary: bool) -> tuple[Figure, str]:
 def shares(table: pd.DataFrame, label: str, names: Names) -> tuple[Figure, str]:
     """A row for each name in the index, and a marker for each column."""
     table = table.head(MAX_ROWS)
-    kinds, dodge = table.shape[1], 0.8 / table.shape[1] * (table.count(axis=1).max() > 1)
+    kinds = table.shape[1]
+    dodge = 0.8 / kinds if table.count(axis=1).max() > 1 else 0
     figure = new_figure(0.9 + (0.12 * kinds if dodge else 0.22) * len(table) + 0.25 * (kinds // 2))
     axes = figure.subplots()
     for k, (name, values) in enumerate(table.items()):
@@ -74,7 +75,7 @@ def operating(table: pd.DataFrame, titles: Mapping[str, str], names: Names) -> t
             )
             axes.axvline(ideal, color=RULE, linewidth=0.8)
             axes.xaxis.set_major_locator(MaxNLocator(5))
-            label_rows(axes, (titles[method] * (axes is left) for method in methods))
+            label_rows(axes, (titles[method] if axes is left else "" for method in methods))
         left.set_title(shortened(names.term(term), 36), fontsize=9.5)
     left.set_xlabel("Bias")
     right.set_xlabel("Coverage (%)")

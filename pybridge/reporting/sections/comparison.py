@@ -2,6 +2,20 @@
 
 from __future__ import annotations
 
+from pybridge.comparison.compare import Comparison
+from pybridge.reporting import background, figures
+from pybridge.reporting.cells import UNKNOWN
+from pybridge.reporting.document import Figure, Report, Table
+from pybridge.reporting.sections.estimates import FIRST_SCREEN, findings, under_each
+from pybridge.reporting.sections.general import outline
+from pybridge.reporting.sections.imputation import imputation, imputation_methods
+from pybridge.reporting.sections.missing import add_dropout, add_participants, mechanism
+from pybridge.reporting.sections.model import model_methods, pooling_methods
+from pybridge.reporting.sections.weighting import weighting_methods, weights
+from pybridge.reporting.wording import Names, lower_first
+from pybridge.text import counted
+from pybridge.weighting.weighted_fit import WeightedFit
+
 
 @outline.register
 def _comparison(found: Comparison, names: Names) -> Report:
@@ -31,7 +45,8 @@ def _comparison(found: Comparison, names: Names) -> Report:
 
     figure = Figure(
         figures.methods(table, "method", fit.ratio, names, valid),
-        "Estimates with 95% confidence intervals. Squares mark the methods that are valid under MAR.",
+        "Estimates with 95% confidence intervals. Squares mark the methods that are valid under "
+        "MAR.",
     )
     estimates = under_each("method", table, fit.ratio, names, about.long)
     report.section("estimates", "Estimates", [figure, estimates, _assumptions(found)])

@@ -8,6 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.models.estimates import Estimates
+from pybridge.models.fit import Fit
+from pybridge.reporting import figures
+from pybridge.reporting.cells import Cell, count, decimals, estimate, p_value, significant
+from pybridge.reporting.document import Blocks, Figure, Note, Panel, Row, Table
+from pybridge.reporting.wording import Names, effects
+
 # The most effects that one sentence gives: on the first screen, for the main model, and for another
 FIRST_SCREEN = 3
 ALL_FINDINGS = 20

@@ -8,10 +8,44 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from pybridge.mnar.joint import JointFit
+from pybridge.mnar.mixture import MixtureFit
+from pybridge.mnar.reference import ReferenceFit
+from pybridge.models.checks import FitChecks
+from pybridge.models.estimates import Estimates
+from pybridge.models.fit import Fit
+from pybridge.models.repeated import GEE
+from pybridge.reporting import background
+from pybridge.reporting.background import Background
+from pybridge.reporting.cells import decimals, percent, significant
+from pybridge.reporting.document import Block, Note, Report
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.estimates import (
+    ALL_FINDINGS,
+    FIRST_SCREEN,
+    coefficients,
+    components,
+    estimates_table,
+    findings,
+    forest,
+)
+from pybridge.reporting.sections.general import outline, plain
+from pybridge.reporting.sections.imputation import imputation, imputation_methods
+from pybridge.reporting.sections.missing import add_participants
+from pybridge.reporting.sections.model import model_methods, pooling_methods
+from pybridge.reporting.sections.sensitivity import reference_methods
+from pybridge.reporting.sections.validation import assessment, external_methods, performance
+from pybridge.reporting.sections.weighting import weighting_methods, weights
+from pybridge.reporting.wording import Names, effects, lower_first, one_line
+from pybridge.validation.external import ExternalValidation
+from pybridge.weighting.weighted_fit import WeightedFit
+
 _AFTER_DROPOUT = {
-    "jump_to_reference": "After dropout, subjects' mean outcome is at once that of the reference arm",
+    "jump_to_reference": "After dropout, subjects' mean outcome is at once that of the "
+    "reference arm",
     "copy_reference": "Those who drop out follow the reference arm's means at every visit",
-    "copy_increments": "After dropout, subjects' mean outcome changes as it does in the reference arm",
+    "copy_increments": "After dropout, subjects' mean outcome changes as it does in the "
+    "reference arm",
     "mar": "After dropout, subjects go on like others in their own arm (MAR), and not as in the "
     "reference arm",
 }
@@ -47,8 +81,8 @@ def _opening(found: Estimates, main: pd.DataFrame, names: Names) -> Report:
         summary = found.summary()
         note = (
             "Rubin's rules with Barnard–Rubin degrees of freedom (complete-data df "
-            f"{significant(summary['complete_df'])}; average df {significant(summary['df_average'])}"
-            f"). The largest FMI is {decimals(summary['largest_fmi'])}."
+            f"{significant(summary['complete_df'])}; average df "
+            f"{significant(summary['df_average'])}). The largest FMI is {decimals(summary['largest_fmi'])}."
         )
         report.headline.append(Note(note))
     return report

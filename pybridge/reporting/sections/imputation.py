@@ -5,6 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from textwrap import shorten
 
+from pybridge.imputation.imputations import Imputations
+from pybridge.imputation.methods import METHODS
+from pybridge.imputation.methods.lrd import LRD
+from pybridge.imputation.methods.norm import MVN
+from pybridge.imputation.plan import Plan
+from pybridge.reporting import figures
+from pybridge.reporting.cells import count, decimals, in_hundred, significant
+from pybridge.reporting.document import Blocks, Figure, Note, Paragraph, Report, Table
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.general import headed, outline, plain
+from pybridge.reporting.wording import Names, series
+
 _MOST_NAMED = 30
 _LONGEST_CELL = 600
 
@@ -86,22 +98,22 @@ def imputation_methods(imputed: Imputations, names: Names, cite: Citations) -> I
         yield f"{imputed.m} imputations made by another program were used."
     if plan.imported or not imputed.cells:
         return
-    used = list(dict.fromkeys(step.method for step in plan.steps))
+    used = {step.method: step.title for step in plan.steps}
     opening = "Missing values were assumed to be missing at random (MAR) and"
     if plan.censored:
-        limited = ", ".join(names.column(s.column) for s in plan.steps if s.method == "tobit")
+        censored = [name for name, method in METHODS.items() if method.censored]
+        limited = ", ".join(names.column(s.column) for s in plan.steps if s.method in censored)
         yield (
             f"Missing values that had a limit were taken to lie within it ({limited}), as for "
             "values below a detection limit."
         )
         opening = "Others were assumed to be missing at random (MAR). All"
-    sampler = "data augmentation" if "mvn" in used else f"chained equations {cite('van_buuren')}"
-    ways = series(METHODS[name].title if name in METHODS else name for name in used)
+    sampler = "data augmentation" if MVN.name in used else f"chained equations {cite('van_buuren')}"
     yield (
         f"{opening} were imputed {imputed.m} times by {sampler} ({imputed.iterations} iterations, "
-        f"seed {imputed.seed}), using {ways}."
+        f"seed {imputed.seed}), using {series(used.values())}."
     )
-    if "lrd" in used:
+    if LRD.name in used:
         yield (
             "Each imputed number was a prediction plus the residual of a similar observed row "
             f"{cite('schenker')}, on a log scale where that fitted better, and kept the rounding, "

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
+from pybridge.formula.parameters import INTERCEPT
+from pybridge.reporting.cells import Cell, formatted, significant
+from pybridge.reporting.document import Blocks, Note, Panel, Report, Row, Span, Table
+from pybridge.reporting.sections.general import outline
+from pybridge.reporting.wording import Names
+from pybridge.screens.isni.glm import Isni
+from pybridge.screens.isni.repeated import LongitudinalIsni
+
 
 @outline.register
 def _isni(index: Isni, names: Names) -> Report:
     report = Report("Sensitivity to data missing not at random", index.verdict())
     *analysis, _verdict = index.heading().splitlines()
     report.answer("Analysis", f"{'. '.join(analysis)}.")
-    report.section("detail", "The local index", isni("ISNI of each coefficient", {"": index}, names))
+    report.section(
+        "detail", "The local index", isni("ISNI of each coefficient", {"": index}, names)
+    )
     report.methods.append(
         f"Sensitivity of the model {index.formula} to departures from missing at random was "
         f"measured by the index of sensitivity to nonignorability (ISNI) {report.cite('troxel')}, "

@@ -7,6 +7,28 @@ from textwrap import shorten
 
 import pandas as pd
 
+from pybridge.limits import SMALLEST_GROUP
+from pybridge.reporting import figures
+from pybridge.reporting.background import Background
+from pybridge.reporting.cells import (
+    Cell,
+    bracketed,
+    count,
+    decimals,
+    in_hundred,
+    p_value,
+    percent,
+    significant,
+)
+from pybridge.reporting.document import Blocks, Figure, Note, Paragraph, Report, Row, Table
+from pybridge.reporting.sections.general import headed, outline
+from pybridge.reporting.wording import Names, series
+from pybridge.screens.dropout import Dropout
+from pybridge.screens.little import McarTest
+from pybridge.screens.mechanism import Mechanism
+from pybridge.screens.patterns import Patterns
+from pybridge.text import counted
+
 _MOST_NAMED = 3
 _LONGEST_NOTE = 300
 
@@ -182,7 +204,9 @@ def _dropout(found: Dropout, names: Names) -> Report:
 
 def mechanism(found: Mechanism) -> Blocks:
     columns = {
-        "Added to a logistic model of being observed": map(str.capitalize, found.tests["depends_on"]),
+        "Added to a logistic model of being observed": map(
+            str.capitalize, found.tests["depends_on"]
+        ),
         "χ²": map(significant, found.tests["chi_square"]),
         "df": map(count, found.tests["df"]),
         "p": map(p_value, found.tests["p_value"]),

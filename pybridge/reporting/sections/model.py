@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pybridge.models.fit import Fit
+from pybridge.models.repeated import GEE, MMRM
+from pybridge.numerics.families import BINOMIAL
+from pybridge.reporting.references import Citations
+from pybridge.reporting.wording import Names, lower_first, series
+
 _SURNAMES = ("Cox", "Poisson")
 
 
@@ -32,7 +38,9 @@ def _estimator(fit: Fit, cite: Citations) -> str:
             f"covariance ({likelihood}, Satterthwaite degrees of freedom)"
         )
     if fit.regression.family is BINOMIAL:
-        return "logistic regression with a random intercept for each subject, by adaptive quadrature"
+        return (
+            "logistic regression with a random intercept for each subject, by adaptive quadrature"
+        )
     return (
         f"a linear mixed model {cite('laird')} with random effects {model.random} for each "
         f"subject ({likelihood})"

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from pybridge.rbridge.checking import Check, Row
+from pybridge.reporting.cells import Cell, formatted
+from pybridge.reporting.document import Blocks, Folded, Note, Paragraph, Table
+from pybridge.reporting.wording import Names
 
 _MOST_OPEN = 40
 _MOST_FIGURES = 3000

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from pybridge.data.account import Reading
 from pybridge.io.codebook import Codebook
+from pybridge.reporting.cells import count
+from pybridge.reporting.document import Blocks, Bullets, Note, Report, Table
+from pybridge.reporting.sections.general import headed, outline
+from pybridge.reporting.wording import Names, series
 
 
 def reading(found: Reading, names: Names) -> Blocks:

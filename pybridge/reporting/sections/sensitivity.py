@@ -6,6 +6,40 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from pybridge.mnar.delta.adjustment import Sensitivity
+from pybridge.mnar.delta.curves import Curve
+from pybridge.mnar.reference import ReferenceFit
+from pybridge.mnar.selection_model import SelectionModel
+from pybridge.reporting import background, figures
+from pybridge.reporting.cells import formatted, significant
+from pybridge.reporting.document import (
+    Blocks,
+    Bullets,
+    Figure,
+    Folded,
+    Paragraph,
+    Report,
+    Span,
+    Table,
+    Text,
+)
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.estimates import (
+    FIRST_SCREEN,
+    coefficients,
+    components,
+    estimates_table,
+    findings,
+    in_words,
+    under_each,
+)
+from pybridge.reporting.sections.general import outline
+from pybridge.reporting.sections.imputation import imputation, imputation_methods
+from pybridge.reporting.sections.isni import isni
+from pybridge.reporting.sections.missing import add_dropout, add_participants
+from pybridge.reporting.sections.model import model_methods, pooling_methods
+from pybridge.reporting.wording import Names, effects, lower_first, one_line, series
+
 _MOST_OPEN = 2  # terms, for the table of deltas to be unfolded
 
 
@@ -58,7 +92,10 @@ def _sensitivity(found: Sensitivity, names: Names) -> Report:
     ]
     if references:
         arm = next(iter(references.values())).reference
-        report.methods += [reference_methods(references, report.cite), f"The reference arm was {arm}."]
+        report.methods += [
+            reference_methods(references, report.cite),
+            f"The reference arm was {arm}.",
+        ]
     for name, own in by_assumption.items():
         if name not in references:
             alone = "" if own is under_mar else " alone"
@@ -86,7 +123,9 @@ def delta(found: Sensitivity, names: Names) -> Blocks:
         if curve.terms and len(curve.points) > 1:
             yield _delta_figure(curve, found.fit.ratio, names)
             table = _delta_table(found, curve, names)
-            yield Folded("The estimates at selected deltas", [table], len(found.terms) <= _MOST_OPEN)
+            yield Folded(
+                "The estimates at selected deltas", [table], len(found.terms) <= _MOST_OPEN
+            )
 
 
 def _delta_figure(curve: Curve, ratio: str | None, names: Names) -> Figure:
@@ -131,7 +170,9 @@ def _shift(curve: Curve, names: Names) -> str:
     ends = curve.points.min(), curve.points.max()
     if curve.scale.ratio:
         low, high = (curve.scale.size(end).removesuffix(" times") for end in ends)
-        clause = f"the odds behind each imputed value of {column} were multiplied by {low} to {high}"
+        clause = (
+            f"the odds behind each imputed value of {column} were multiplied by {low} to {high}"
+        )
     else:
         low, high = (formatted(end, "g").text for end in ends)
         clause = f"imputed values of {column} were shifted by {low} to {high}"

@@ -7,9 +7,23 @@ from functools import partial
 
 import pandas as pd
 
+from pybridge.data.table import Table as DataTable
+from pybridge.formula.formula import parse_formula
+from pybridge.reporting import figures
+from pybridge.reporting.cells import Cell, bracketed, decimals, in_hundred, percent, significant
+from pybridge.reporting.document import Blocks, Figure, Note, Report, Table
+from pybridge.reporting.sections.general import outline
+from pybridge.reporting.wording import Names, lower_first
+from pybridge.simulation.experiment import METHODS
+from pybridge.simulation.result import Simulation
+from pybridge.text import counted
+
 
 @outline.register
 def _simulation(found: Simulation, names: Names) -> Report:
+    experiment = found.experiment
+    example = DataTable(experiment.generate(0, complete=True))
+    names.learn([parse_formula(experiment.formula, example)])
     design = f"{counted(found.replicates, 'replicate')} of {found.design}, with {found.deletion}"
     report = Report("Simulation", f"{design}.", main_figures=("operating",))
     report.results += [_coverage(found.shown()), " ".join(_factors_found(found))]
@@ -22,7 +36,7 @@ def _simulation(found: Simulation, names: Names) -> Report:
         report.section("estimation", "Estimation", _estimation(found, names))
     report.methods.append(f"Methods were compared over {design} (seed {found.seed}).")
     report.methods.append(f"The model was {found.formula}.")
-    if isinstance(found.experiment.generate, partial):  # It resamples the user's data.
+    if isinstance(experiment.generate, partial):  # It resamples the user's data.
         factors = ", and a true risk factor one with p ≤ 0.05 there" if len(found.selection) else ""
         report.methods.append(f"The truth was its fit to the complete data{factors}.")
     report.methods.append(
@@ -96,7 +110,9 @@ def _biases(table: pd.DataFrame) -> list[Cell]:
     return [bracketed(significant(row.bias, 2), significant(row.bias_mc, 1)) for row in rows]
 
 
-def _by_term(caption: str, columns: dict[str, list[Cell]], rows: pd.DataFrame, names: Names) -> Table:
+def _by_term(
+    caption: str, columns: dict[str, list[Cell]], rows: pd.DataFrame, names: Names
+) -> Table:
     truths = dict(zip(rows["term"], map(significant, rows["truth"]), strict=True))
     methods = {"Method": rows["method"].map(METHODS)}
     table = Table.of(f"{caption}, with Monte Carlo errors", methods | columns)

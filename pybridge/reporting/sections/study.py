@@ -4,6 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pybridge.formula.parameters import INTERCEPT
+from pybridge.reporting import background
+from pybridge.reporting.cells import UNKNOWN, count, decimals, formatted, p_value
+from pybridge.reporting.document import (
+    Blocks,
+    Box,
+    Flowchart,
+    Folded,
+    Heading,
+    Note,
+    Panel,
+    Paragraph,
+    Report,
+    Row,
+    Span,
+    Table,
+)
+from pybridge.reporting.sections.estimates import coefficients, forest, with_size
+from pybridge.reporting.sections.general import outline
+from pybridge.reporting.sections.imputation import imputation
+from pybridge.reporting.sections.isni import isni
+from pybridge.reporting.sections.missing import add_participants, contributions
+from pybridge.reporting.sections.sensitivity import delta, first_of
+from pybridge.reporting.sections.study_text import (
+    OPTIMISTIC,
+    against_complete_cases,
+    repair,
+    study_methods,
+    study_results,
+    weighted_fit,
+)
+from pybridge.reporting.sections.validation import assessment, performance
+from pybridge.reporting.sections.weighting import weights
+from pybridge.reporting.wording import Names
+from pybridge.study.plan_file import plan_text
+from pybridge.study.result import Study
+from pybridge.text import counted
+
 _LAST_STEP_THAT_STATES_ITS_THRESHOLD = 4
 
 
@@ -75,8 +113,8 @@ def _boxes(study: Study) -> Iterator[Box]:
     yield Box(
         "Stage one: select on complete cases",
         f"{len(one.selected)} selected",
-        f"Of {counted(len(study.question.candidates), 'candidate')}, {len(one.screened)} passed the "
-        f"screens for association and collinearity. Forward selection ended on {one.n:,} rows.",
+        f"Of {counted(len(study.question.candidates), 'candidate')}, {len(one.screened)} passed "
+        f"the screens for association and collinearity. Forward selection ended on {one.n:,} rows.",
     )
     for step in study.decision.steps:
         text: list[str | Span] = [step.sentence]
@@ -112,7 +150,9 @@ def _models(study: Study, names: Names) -> Blocks:
     for stage in stages:
         rows.append(Panel(stage.title))
         for row in stage.candidates.itertuples():
-            rows.append([names.column(row.candidate), count(row.df), p_value(row.p_value), row.fate])
+            rows.append(
+                [names.column(row.candidate), count(row.df), p_value(row.p_value), row.fate]
+            )
     fates = Table("The fate of each candidate", ["Candidate", "df", "p alone", "Fate"], rows)
     yield Folded("What became of each candidate", [fates])
 

@@ -4,8 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pybridge.reporting.background import Background
+from pybridge.reporting.cells import decimals, percent
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.estimates import ALL_FINDINGS, findings
+from pybridge.reporting.sections.imputation import imputation_methods
+from pybridge.reporting.sections.model import (
+    coefficient_methods,
+    kind_of_regression,
+    pooling_methods,
+)
+from pybridge.reporting.sections.sensitivity import delta_methods
+from pybridge.reporting.sections.validation import bootstrap_methods, external_methods, performance
+from pybridge.reporting.sections.weighting import weighting_methods
+from pybridge.reporting.wording import Names, effects, lower_first
+from pybridge.selection.search import Stage
+from pybridge.study.result import Study
+from pybridge.text import counted
+from pybridge.weighting.weighted_fit import WeightedFit
+
 OPTIMISTIC = "P-values and intervals after selection are optimistic."
-_HEADLINES = {"complete_case": "complete-case", "imputed": "multiply imputed", "weighted": "weighted"}
+_HEADLINES = {
+    "complete_case": "complete-case",
+    "imputed": "multiply imputed",
+    "weighted": "weighted",
+}
 
 
 def weighted_fit(study: Study) -> WeightedFit | None:
@@ -90,7 +113,9 @@ def _stage_two_methods(study: Study, two: Stage, names: Names, cite: Citations) 
     search = "stepwise selection" if two.stepwise else "backward elimination"
     if weighted := weighted_fit(study):
         yield from weighting_methods(weighted, cite)
-        yield f"Screening was repeated on the weighted data and followed by {search} with Wald tests."
+        yield (
+            f"Screening was repeated on the weighted data and followed by {search} with Wald tests."
+        )
     else:
         yield (
             f"Screening was repeated on the imputed data and followed by {search} with pooled Wald "

@@ -8,6 +8,17 @@ from functools import partial, singledispatch
 import numpy as np
 import pandas as pd
 
+from pybridge.models.checks import FitChecks
+from pybridge.numerics.families import BINOMIAL
+from pybridge.reporting import figures
+from pybridge.reporting.cells import Cell, count, decimals, p_value, percent, significant
+from pybridge.reporting.document import Blocks, Figure, Folded, Note, Paragraph, Report, Row, Table
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.general import headed, outline
+from pybridge.reporting.wording import Names
+from pybridge.validation.bootstrap import Validation
+from pybridge.validation.external import ExternalValidation
+
 _three_places = partial(decimals, places=3)
 _MEASURES: dict[str, tuple[str, Callable[[float], Cell]]] = {
     "auc": ("Area under the ROC curve", _three_places),
@@ -141,7 +152,9 @@ def bootstrap_methods(found: Validation, cite: Citations) -> str:
 
 
 def external_methods(found: ExternalValidation) -> str:
-    sentence = f"The coefficients were applied unchanged to {len(found.sample.rows):,} external rows"
+    sentence = (
+        f"The coefficients were applied unchanged to {len(found.sample.rows):,} external rows"
+    )
     if found.sample.source.m > 1:
         sentence += (
             f", of which {found.observed:,} had an observed outcome; missing values there, "

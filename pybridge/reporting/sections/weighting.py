@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pybridge.reporting.cells import count, decimals, significant
+from pybridge.reporting.document import Blocks, Paragraph, Row, Table
+from pybridge.reporting.references import Citations
+from pybridge.reporting.wording import Names
+from pybridge.weighting.weighted_fit import WeightedFit
+
 _QUANTILES = {
     "Least": "weight_min",
     "1%": "weight_p1",
