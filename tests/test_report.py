@@ -9,6 +9,10 @@ import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
+from pybridge.reporting import plots
+from pybridge.reporting.building import build
+from pybridge.reporting.document import Table
+from pybridge.reporting.page import render
 from pybridge.simulation.demo import demo_study
 from tests.support import case, cohort, real
 
@@ -186,3 +190,51 @@ def test_no_identifier_reaches_a_report(tmp_path):
         assert not any(
             cell in page for name in ("patient", "seen_on", "note") for cell in data[name].dropna()
         )
+
+
+def test_a_cell_keeps_its_value_and_only_numbers_become_numbers(tmp_path):
+    fit = pb.fit("sbp ~ age", cohort())
+    cell = next(iter(build(fit).captions(Table))).rows[1][1]
+    assert cell.value == fit.coefficients["age"]
+    assert cell.text == f"{cell.value:.2f}"
+    data = cohort()
+    data.to_csv(tmp_path / "d.csv", index=False)
+    book = pb.codebook(pb.read(tmp_path / "d.csv", labels={"age": "1,2"}))
+    sheet = openpyxl.load_workbook(pb.export(book, tmp_path / "book.xlsx"))["Table 1"]
+    rows = {row[0]: row for row in sheet.values}
+    assert rows["age"][1] == "1,2"
+    assert rows["bmi"][-1] == data["bmi"].isna().sum()
+
+
+def test_only_the_figure_wanted_is_drawn(monkeypatch, tmp_path):
+    imputed = pb.impute(cohort(), m=2, seed=1)
+    drawn = []
+    created = plots.Figure.__init__
+
+    def create(figure, *args, **kwargs):
+        drawn.append(figure)
+        created(figure, *args, **kwargs)
+
+    monkeypatch.setattr(plots.Figure, "__init__", create)
+    pb.export(imputed, tmp_path / "tables.xlsx")
+    plot = pb.plot(imputed, "traces")
+    assert drawn == []
+    assert [plot.figure] == drawn
+
+
+def test_coefficients_are_worded_from_their_parts(tmp_path):
+    data = cohort().rename(columns={"age": "a:b"})
+    data["site"] = data["site"].replace({"west": "west [new]: 2"})
+    data.to_csv(tmp_path / "d.csv", index=False)
+    data = pb.read(tmp_path / "d.csv", labels={"a:b": "Age", "site": "Centre"})
+    fit = pb.fit("sbp ~ `a:b` * site + factor(smoker)", data)
+    tables = build(fit.including(fit.effects("site"))).captions(Table)
+    terms = {row[0] for table in tables for row in table.rows}
+    assert {"Age × Centre: west [new]: 2", "smoker: 1", "Centre: north vs east"} <= terms
+
+
+def test_reference_based_differences_do_not_claim_mar():
+    fit = pb.reference_based(TRIAL, trial(), **VISITS, reference="placebo", m=2, seed=1)
+    first_screen = render(build(fit.differences("arm"))).split("</dl>")[0]
+    assert "at once that of the reference arm" in first_screen
+    assert "Values are missing at random" not in first_screen

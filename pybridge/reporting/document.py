@@ -13,16 +13,16 @@ from pybridge.reporting.references import Citations
 
 
 class Span(NamedTuple):
-    """Words within a text that are emphasised, are code, or link to a section's anchor."""
+    """Words within a text that are code, link to a section's anchor, or else are emphasised."""
 
     text: str
-    emphasis: bool = False
     code: bool = False
     link: str = ""
 
 
 Text = str | Sequence[str | Span]
 Row = Sequence[str | Cell]
+Columns = Mapping[str, Iterable[str | Cell]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Table:
     rows: Sequence[Row]
 
     @staticmethod
-    def of(caption: str, columns: Mapping[str, Iterable[str | Cell]]) -> Table:
+    def of(caption: str, columns: Columns) -> Table:
         return Table(caption, list(columns), list(zip(*columns.values(), strict=True)))
 
     def in_panels(self, keys: Iterable[Any], title: Callable[[Any], str]) -> Table:

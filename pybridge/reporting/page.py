@@ -41,7 +41,7 @@ def report(
 
 
 def render(document: Report) -> str:
-    captions = {**document.captions(Table), **document.captions(Figure)}
+    captions = document.captions(Table) | document.captions(Figure)
     return _template().render(report=document, captions=captions)
 
 

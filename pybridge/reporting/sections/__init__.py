@@ -1,5 +1,7 @@
-"""What each result's report says. A module has a topic's blocks and sentences, and registers
-with `outline` the results that are about it."""
+"""What each result's report says: a module has one topic's blocks and sentences.
+
+Importing it registers that topic's results with `outline`.
+"""
 
 from pybridge.reporting.sections import comparison, fit, reading, sensitivity, simulation, study
 from pybridge.reporting.sections.general import outline

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pybridge.models.estimates import Estimates
 from pybridge.models.fit import Fit
 from pybridge.reporting import figures
 from pybridge.reporting.cells import Cell, count, decimals, estimate, p_value, significant
-from pybridge.reporting.document import Blocks, Figure, Note, Panel, Row, Table
+from pybridge.reporting.document import Blocks, Columns, Figure, Note, Panel, Row, Table
 from pybridge.reporting.wording import Names, effects
 
 # The most effects that one sentence gives: on the first screen, for the main model, and for another
@@ -89,7 +89,7 @@ def components(fit: Fit) -> Blocks:
 
 def estimates_table(
     caption: str,
-    leading: Mapping[str, Iterable[str | Cell]],
+    leading: Columns,
     table: pd.DataFrame,
     ratio: str | None,
     called: str = "Estimate",

@@ -12,13 +12,13 @@ from pybridge.mnar.joint import JointFit
 from pybridge.mnar.mixture import MixtureFit
 from pybridge.mnar.reference import ReferenceFit
 from pybridge.models.checks import FitChecks
-from pybridge.models.estimates import Estimates
+from pybridge.models.estimates import Derived, Estimates
 from pybridge.models.fit import Fit
 from pybridge.models.repeated import GEE
 from pybridge.reporting import background
 from pybridge.reporting.background import Background
 from pybridge.reporting.cells import decimals, percent, significant
-from pybridge.reporting.document import Block, Note, Report
+from pybridge.reporting.document import Block, Blocks, Note, Report
 from pybridge.reporting.references import Citations
 from pybridge.reporting.sections.estimates import (
     ALL_FINDINGS,
@@ -29,12 +29,12 @@ from pybridge.reporting.sections.estimates import (
     findings,
     forest,
 )
-from pybridge.reporting.sections.general import outline, plain
+from pybridge.reporting.sections.general import as_part, outline
 from pybridge.reporting.sections.imputation import imputation, imputation_methods
 from pybridge.reporting.sections.missing import add_participants
 from pybridge.reporting.sections.model import model_methods, pooling_methods
 from pybridge.reporting.sections.sensitivity import reference_methods
-from pybridge.reporting.sections.validation import assessment, external_methods, performance
+from pybridge.reporting.sections.validation import external_methods, performance
 from pybridge.reporting.sections.weighting import weighting_methods, weights
 from pybridge.reporting.wording import Names, effects, lower_first, one_line
 from pybridge.validation.external import ExternalValidation
@@ -49,6 +49,7 @@ _AFTER_DROPOUT = {
     "mar": "After dropout, subjects go on like others in their own arm (MAR), and not as in the "
     "reference arm",
 }
+_MAR = "Values are missing at random (MAR), and the model for {} is right."
 _BESIDE_MAR = "Read it beside the estimates under MAR, below."
 
 
@@ -68,6 +69,11 @@ def _estimates(found: Estimates, names: Names) -> Report:
     report = _opening(found, effects(found), names)
     report.section("model", "Model", forest({"This analysis": found}, names))
     if found.pooled:
+        basis = found
+        while isinstance(basis, Derived):
+            basis = basis.basis
+        mar = _MAR.format("imputation")
+        report.answer("Assumption", _assumed(basis) if isinstance(basis, ReferenceFit) else mar)
         report.methods.append(pooling_methods(report.cite))
     report.results.append(findings(effects(found), found.ratio, names, ALL_FINDINGS))
     return report
@@ -76,13 +82,14 @@ def _estimates(found: Estimates, names: Names) -> Report:
 def _opening(found: Estimates, main: pd.DataFrame, names: Names) -> Report:
     report = Report(found.title, findings(main, found.ratio, names, FIRST_SCREEN) or found.title)
     report.answer("Analysis", one_line(found.heading()))
-    report.headline += coefficients(found.title, found, names)
+    report.headline += as_part(found, names)
     if found.pooled:
         summary = found.summary()
         note = (
             "Rubin's rules with Barnard–Rubin degrees of freedom (complete-data df "
             f"{significant(summary['complete_df'])}; average df "
-            f"{significant(summary['df_average'])}). The largest FMI is {decimals(summary['largest_fmi'])}."
+            f"{significant(summary['df_average'])}). The largest FMI is "
+            f"{decimals(summary['largest_fmi'])}."
         )
         report.headline.append(Note(note))
     return report
@@ -145,22 +152,24 @@ def _add_additions(report: Report, fit: Fit, names: Names) -> None:
     for number, part in enumerate(fit.additions, 1):
         if isinstance(part, FitChecks | ExternalValidation):
             title = "Fit checks" if isinstance(part, FitChecks) else "External validation"
-            report.section(f"part{number}", title, assessment(part, names))
-        elif not isinstance(part, Estimates):
-            report.add([plain(part.heading(), part.tidy())])
-        elif part is not fit.by_arm:
-            report.add(coefficients(part.title, part, names))
+            report.section(f"part{number}", title)
+        if part is not fit.by_arm:
+            report.add(as_part(part, names))
+
+
+@as_part.register
+def _table(found: Estimates, names: Names) -> Blocks:
+    return coefficients(found.title, found, names)
 
 
 @singledispatch
 def _handling(fit: Fit, about: Background, names: Names, cite: Citations) -> Handling:
     robustness = "Departures from MAR were not assessed; the sensitivity command does that."
-    under_mar = "Values are missing at random (MAR), and the model for {} is right."
     if isinstance(fit, WeightedFit):
-        assumption = under_mar.format("weighting")
+        assumption = _MAR.format("weighting")
         methods = list(weighting_methods(fit, cite))
     elif fit.pooled:
-        assumption = under_mar.format("imputation")
+        assumption = _MAR.format("imputation")
         methods = [*imputation_methods(fit.sample.imputations, names, cite), pooling_methods(cite)]
     elif about.incomplete:
         assumption = _ignorable(fit)
@@ -180,11 +189,15 @@ def _ignorable(fit: Fit) -> str:
     return "Being complete does not depend on the outcome, given the predictors."
 
 
+def _assumed(fit: ReferenceFit) -> str:
+    return f"{_AFTER_DROPOUT[fit.method]}, {fit.reference}. Gaps are missing at random."
+
+
 @_handling.register
 def _reference(fit: ReferenceFit, about: Background, names: Names, cite: Citations) -> Handling:
     return Handling(
         "Reference-based imputation",
-        f"{_AFTER_DROPOUT[fit.method]}, {fit.reference}. Gaps are missing at random.",
+        _assumed(fit),
         "This is one assumption among several; the sensitivity command with --reference shows "
         "them side by side.",
         [
@@ -233,5 +246,5 @@ def _joint(fit: JointFit, about: Background, names: Names, cite: Citations) -> H
         f"{caution} {_BESIDE_MAR}",
         [method, caution],
         fit.under_mar,
-        coefficients(fit.hazard.title, fit.hazard, names),
+        as_part(fit.hazard, names),
     )

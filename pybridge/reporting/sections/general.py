@@ -1,4 +1,4 @@
-"""The report of a result that has none of its own."""
+"""Where each kind of result is registered, and what is shown of one that is not."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import singledispatch
 import pandas as pd
 
 from pybridge.reporting.cells import Cell
-from pybridge.reporting.document import Report, Table
+from pybridge.reporting.document import Blocks, Report, Table
 from pybridge.reporting.wording import Names, one_line
 from pybridge.results import Result
 from pybridge.text import rounded
@@ -19,6 +19,12 @@ def outline(result: Result, names: Names) -> Report:
     report = headed("pybridge result", result)
     report.section("detail", "Result", [plain(result.heading().splitlines()[0], result.tidy())])
     return report
+
+
+@singledispatch
+def as_part(result: Result, names: Names) -> Blocks:
+    """A result within the report of another, such as a test that a fit includes."""
+    yield plain(result.heading(), result.tidy())
 
 
 def headed(title: str, result: Result) -> Report:

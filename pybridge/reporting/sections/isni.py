@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from pybridge.formula.parameters import INTERCEPT
 from pybridge.reporting.cells import Cell, formatted, significant
-from pybridge.reporting.document import Blocks, Note, Panel, Report, Row, Span, Table
+from pybridge.reporting.document import Blocks, Note, Panel, Report, Row, Span, Table, Text
 from pybridge.reporting.sections.general import outline
 from pybridge.reporting.wording import Names
 from pybridge.screens.isni.glm import Isni
@@ -59,10 +59,10 @@ def isni(
         rows += zip(*columns.values(), strict=True)
     yield Table(caption, list(columns), rows)
     misni = "MISNI is the largest change if gaps and dropout may each have their own γ. "
-    note = [
+    note: Text = [
         "ISNI is the change in a coefficient per unit of γ, where γ multiplies the outcome in the "
         "log-odds of its being ",
-        Span("missing", emphasis=True),
+        Span("missing"),
         ", as in R's isni package. Van Ness et al. print the opposite sign. The standardized index "
         "is 1/c: |ISNI|/SE for a binary or count outcome, further divided by the outcome's SD for "
         f"a continuous one. From {first.threshold} up (bold) a coefficient is sensitive. ",

@@ -20,7 +20,7 @@ from pybridge.reporting.cells import (
     percent,
     significant,
 )
-from pybridge.reporting.document import Blocks, Figure, Note, Paragraph, Report, Row, Table
+from pybridge.reporting.document import Blocks, Columns, Figure, Note, Paragraph, Report, Row, Table
 from pybridge.reporting.sections.general import headed, outline
 from pybridge.reporting.wording import Names, series
 from pybridge.screens.dropout import Dropout
@@ -49,7 +49,7 @@ def add_participants(report: Report, about: Background, names: Names) -> None:
 
 def _by_variable(patterns: Patterns, names: Names) -> Blocks:
     table = patterns.variables
-    columns = {
+    columns: Columns = {
         "Variable": map(names.column, table["variable"]),
         "Type": table["type"],
         "Observed": map(count, table["observed"]),
@@ -128,7 +128,7 @@ def contributions(test: McarTest, names: Names, most: int) -> Blocks:
         return
     table = test.contributions.head(most)
     lacking = [", ".join(map(names.column, pattern)) or "nothing" for pattern in table["missing"]]
-    columns = {
+    columns: Columns = {
         "Pattern: what is missing": lacking,
         "Rows": map(count, table["rows"]),
         "Columns observed": map(count, table["observed"]),
@@ -166,7 +166,7 @@ def _retention(found: Dropout, names: Names) -> Blocks:
         "groups of five or more.",
     )
     table = found.retention
-    columns = {
+    columns: Columns = {
         "Arm": table["arm"],
         "Visit": map(Cell, table["visit"]),
         "Observed": map(count, table["observed"]),
@@ -203,7 +203,7 @@ def _dropout(found: Dropout, names: Names) -> Report:
 
 
 def mechanism(found: Mechanism) -> Blocks:
-    columns = {
+    columns: Columns = {
         "Added to a logistic model of being observed": map(
             str.capitalize, found.tests["depends_on"]
         ),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pybridge.rbridge.checking import Check, Row
 from pybridge.reporting.cells import Cell, formatted
-from pybridge.reporting.document import Blocks, Folded, Note, Paragraph, Table
+from pybridge.reporting.document import Blocks, Columns, Folded, Note, Paragraph, Table
 from pybridge.reporting.wording import Names
 
 _MOST_OPEN = 40
@@ -41,7 +41,7 @@ def r_check(check: Check, names: Names) -> Blocks:
 
 
 def _comparisons(caption: str, rows: list[Row]) -> Table:
-    columns = {
+    columns: Columns = {
         "Quantity": [row.quantity for row in rows],
         "pybridge": [formatted(row.native, ".7g") for row in rows],
         "R": [formatted(row.r, ".7g") for row in rows],

@@ -1,4 +1,4 @@
-"""A study that selects its predictors: the first screen, the decision path and each stage."""
+"""A study that selects its predictors: its sections, then its methods and results paragraphs."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from pybridge.formula.parameters import INTERCEPT
 from pybridge.reporting import background
-from pybridge.reporting.cells import UNKNOWN, count, decimals, formatted, p_value
+from pybridge.reporting.background import Background
+from pybridge.reporting.cells import UNKNOWN, count, decimals, formatted, p_value, percent
 from pybridge.reporting.document import (
     Blocks,
     Box,
+    Columns,
     Flowchart,
     Folded,
     Heading,
@@ -21,34 +23,46 @@ from pybridge.reporting.document import (
     Span,
     Table,
 )
-from pybridge.reporting.sections.estimates import coefficients, forest, with_size
-from pybridge.reporting.sections.general import outline
-from pybridge.reporting.sections.imputation import imputation
+from pybridge.reporting.references import Citations
+from pybridge.reporting.sections.estimates import (
+    ALL_FINDINGS,
+    coefficients,
+    findings,
+    forest,
+    with_size,
+)
+from pybridge.reporting.sections.general import as_part, outline
+from pybridge.reporting.sections.imputation import imputation, imputation_methods
 from pybridge.reporting.sections.isni import isni
 from pybridge.reporting.sections.missing import add_participants, contributions
-from pybridge.reporting.sections.sensitivity import delta, first_of
-from pybridge.reporting.sections.study_text import (
-    OPTIMISTIC,
-    against_complete_cases,
-    repair,
-    study_methods,
-    study_results,
-    weighted_fit,
+from pybridge.reporting.sections.model import (
+    coefficient_methods,
+    kind_of_regression,
+    pooling_methods,
 )
-from pybridge.reporting.sections.validation import assessment, performance
-from pybridge.reporting.sections.weighting import weights
-from pybridge.reporting.wording import Names
+from pybridge.reporting.sections.sensitivity import delta, delta_methods, first_of
+from pybridge.reporting.sections.validation import bootstrap_methods, external_methods, performance
+from pybridge.reporting.sections.weighting import weighting_methods, weights
+from pybridge.reporting.wording import Names, effects, lower_first
+from pybridge.selection.search import Stage
 from pybridge.study.plan_file import plan_text
 from pybridge.study.result import Study
 from pybridge.text import counted
+from pybridge.weighting.weighted_fit import WeightedFit
 
 _LAST_STEP_THAT_STATES_ITS_THRESHOLD = 4
+_OPTIMISTIC = "P-values and intervals after selection are optimistic."
+_HEADLINES = {
+    "complete_case": "complete-case",
+    "imputed": "multiply imputed",
+    "weighted": "weighted",
+}
 
 
 @outline.register
 def _study(study: Study, names: Names) -> Report:
     about = background.of_study(study)
-    weighted = weighted_fit(study)
+    weighted = _weighted_fit(study)
     report = _first_screen(study, names)
     report.plan = plan_text(study)
     report.main_figures = ("forest", "delta_curves", "delta_map")
@@ -72,13 +86,13 @@ def _study(study: Study, names: Names) -> Report:
             advice = f"For the selected model, m = {m} would give standard errors stable to 5%."
             report.add([Paragraph(advice)])
     if study.final.selected:
-        report.section("fit", "Fit checks", assessment(study.checks, names))
+        report.section("fit", "Fit checks", as_part(study.checks, names))
     if study.validation:
-        report.section("bootstrap", "Bootstrap validation", assessment(study.validation, names))
+        report.section("bootstrap", "Bootstrap validation", as_part(study.validation, names))
     if study.external:
-        report.section("external", "External validation", assessment(study.external, names))
-    report.methods += study_methods(study, about, names, report.cite)
-    report.results += study_results(study, names)
+        report.section("external", "External validation", as_part(study.external, names))
+    report.methods += _methods(study, about, names, report.cite)
+    report.results += _results(study, names)
     return report
 
 
@@ -89,7 +103,7 @@ def _first_screen(study: Study, names: Names) -> Report:
         report.badge = "Synthetic data: no real patients"
     report.answer("Headline analysis", study.decision.sentence, warn=study.decision.robust is False)
     report.answer("Screened out", " ".join(study.overlooked(names.term)), warn=True)
-    report.answer("Complete cases", against_complete_cases(study, names))
+    report.answer("Complete cases", _against_complete_cases(study, names))
     report.answer("Robustness", first_of(study.robustness(names.term), 2))
     validated = bool(study.validation or study.external)
     sentences = list(performance(study.validation, study.external))
@@ -104,7 +118,7 @@ def _first_screen(study: Study, names: Names) -> Report:
         caption = with_size(f"Headline result: {final.title.lower()}", final.fit)
         report.headline += coefficients(caption, final.fit, names, brief=True)
     facts = [notice.fact for notice in study.question.base.notices]
-    report.headline.append(Note(" ".join([*facts, OPTIMISTIC])))
+    report.headline.append(Note(" ".join([*facts, _OPTIMISTIC])))
     return report
 
 
@@ -121,7 +135,7 @@ def _boxes(study: Study) -> Iterator[Box]:
         if step.figure is not None and step.number > _LAST_STEP_THAT_STATES_ITS_THRESHOLD:
             text.append(f" The threshold is {step.threshold}.")
         if not step.decides:
-            text += [" ", Span("For information: an earlier step decided.", emphasis=True)]
+            text += [" ", Span("For information: an earlier step decided.")]
         yield Box(step.question, step.answer.capitalize(), text, step.decides)
     if two := study.stage_two:
         action = "impute" if two.fit.pooled else "weight"
@@ -143,7 +157,7 @@ def _models(study: Study, names: Names) -> Blocks:
     fits = {stage.title: stage.fit for stage in stages}
     yield from coefficients(f"Selected models: {study.final.fit.title}", fits, names)
     if study.forced and study.forced.terms:
-        caption = f"The variables selected after {repair(study)}, fitted to the complete cases"
+        caption = f"The variables selected after {_repair(study)}, fitted to the complete cases"
         yield from coefficients(caption, {"Complete cases": study.forced}, names)
     yield from forest(fits, names)
     rows: list[Row] = []
@@ -159,7 +173,7 @@ def _models(study: Study, names: Names) -> Blocks:
 
 def _screened_out(study: Study, names: Names) -> Blocks:
     if looks := study.screened_out:
-        columns = {
+        columns: Columns = {
             "Candidate": [names.column(look.candidate) for look in looks],
             "df": [count(look.df) for look in looks],
             "p when added": [p_value(look.p_value) for look in looks],
@@ -208,3 +222,126 @@ def _indices(study: Study, names: Names) -> Blocks:
             "Each predictor is regressed on the outcome and the model's other variables. These "
             "figures decide nothing."
         )
+
+
+def _weighted_fit(study: Study) -> WeightedFit | None:
+    """Stage two's, if that weights the rows and does not impute."""
+    fit = study.stage_two.fit if study.stage_two else None
+    return fit if isinstance(fit, WeightedFit) else None
+
+
+def _repair(study: Study) -> str:
+    return "weighting" if _weighted_fit(study) else "imputation"
+
+
+def _against_complete_cases(study: Study, names: Names) -> str:
+    one = study.stage_one
+    two = study.stage_two
+    if two is None:
+        return ""
+    size = f"The complete-case model uses {one.n:,} of {study.table.rows:,} rows."
+    changes = []
+    if gained := [name for name in two.selected if name not in one.selected]:
+        changes.append(f"gains {names.columns(gained)}")
+    if lost := [name for name in one.selected if name not in two.selected]:
+        changes.append(f"loses {names.columns(lost)}")
+    if changes:
+        return f"{size} After {_repair(study)} the selection {'; it '.join(changes)}."
+    return f"{size} {_repair(study).capitalize()} leads to the same selection."
+
+
+def _methods(study: Study, about: Background, names: Names, cite: Citations) -> Iterator[str]:
+    question = study.question
+    limits = question.thresholds
+    yield (
+        f"Predictors of {names.column(study.outcome)} were selected from "
+        f"{counted(len(question.candidates), 'candidate')} in {kind_of_regression(study.final.fit)}"
+        f", by the process of Van Ness et al. {cite('van_ness')}."
+    )
+    yield (
+        "On complete cases, a candidate was dropped if its likelihood-ratio p-value alone exceeded "
+        f"{limits.screen}, or its association with a stronger candidate exceeded "
+        f"{limits.collinearity}; the rest entered by forward selection at p ≤ {limits.selection}."
+    )
+    yield (
+        "A candidate dropped for collinearity was offered again if nothing selected was collinear "
+        "with it."
+    )
+    if question.keep:
+        yield f"{names.columns(question.keep)} stayed in every model."
+    yield from coefficient_methods(study.final.fit, names, cite)
+    if about.clustered:
+        yield (
+            "Rows were treated as independent, although subjects contributed several, so standard "
+            "errors may be too small."
+        )
+    if study.stage_two:
+        yield from _stage_two_methods(study, study.stage_two, names, cite)
+    else:
+        yield "No value was missing."
+    if study.validation:
+        yield bootstrap_methods(study.validation, cite)
+    if study.external:
+        yield external_methods(study.external)
+
+
+def _stage_two_methods(study: Study, two: Stage, names: Names, cite: Citations) -> Iterator[str]:
+    limits = study.question.thresholds
+    auxiliaries = " and the auxiliaries" if study.auxiliary else ""
+    yield (
+        f"The complete-case model was to be accepted if at most {100 * limits.missing:g}% of rows "
+        "lacked the outcome or a candidate that passed those screens, or if Little's test "
+        f"{cite('little')} on the same variables{auxiliaries} gave p > {limits.mcar}; and then "
+        "only if its coefficients agreed, within chance, with those of the same model on the "
+        "imputed data."
+    )
+    if study.isni and study.isni.n_missing:
+        yield (
+            "Sensitivity to departures from missing at random was screened by the index of "
+            f"sensitivity to nonignorability (ISNI) {cite('troxel')}, with incomplete predictors "
+            f"imputed; a standardized index of {limits.isni} or more counted as sensitive."
+        )
+    if study.imputations:
+        yield from imputation_methods(study.imputations, names, cite)
+    search = "stepwise selection" if two.stepwise else "backward elimination"
+    if weighted := _weighted_fit(study):
+        yield from weighting_methods(weighted, cite)
+        yield (
+            f"Screening was repeated on the weighted data and followed by {search} with Wald tests."
+        )
+    else:
+        yield (
+            f"Screening was repeated on the imputed data and followed by {search} with pooled Wald "
+            "tests (D1)."
+        )
+        yield pooling_methods(cite)
+    if study.sensitivity:
+        yield from delta_methods(study.sensitivity, names, cite)
+        if not study.final.fit.pooled:
+            yield "For this the main model's variables were fitted to the imputed data."
+
+
+def _results(study: Study, names: Names) -> Iterator[str]:
+    decision = study.decision
+    if study.stage_two and (share := decision.steps[0].figure) is not None:
+        yield f"The outcome or a screened candidate was missing in {percent(share)} of rows."
+    if (little := study.mcar_test) and little.df:
+        statistic = decimals(little.statistic, 1)
+        yield f"Little's test gave χ² = {statistic} on {little.df:,} df ({little.p_words})."
+    if (index := study.isni) and index.n_missing:
+        sizes = decimals(index.largest()[1]).text
+        if wider := study.screens.isni_auxiliary:
+            sizes += f", and {decimals(wider.largest(index.terms)[1])} with auxiliary variables"
+        yield f"The largest standardized ISNI was {sizes}."
+    if study.stage_two:
+        sentence = f"The {_HEADLINES[decision.headline]} model was therefore the main analysis"
+        if decision.robust is False:
+            sentence += ", although it was sensitive to small departures from MAR"
+        yield f"{sentence}."
+    yield f"In all, {lower_first(study.finding(labelled=True))}"
+    yield findings(effects(study.final.fit), study.final.fit.ratio, names, ALL_FINDINGS)
+    yield from study.overlooked(names.term)
+    yield _against_complete_cases(study, names)
+    yield from study.robustness(names.term)
+    yield from performance(study.validation, study.external)
+    yield _OPTIMISTIC

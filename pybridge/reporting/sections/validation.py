@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, singledispatch
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,19 @@ from pybridge.models.checks import FitChecks
 from pybridge.numerics.families import BINOMIAL
 from pybridge.reporting import figures
 from pybridge.reporting.cells import Cell, count, decimals, p_value, percent, significant
-from pybridge.reporting.document import Blocks, Figure, Folded, Note, Paragraph, Report, Row, Table
+from pybridge.reporting.document import (
+    Blocks,
+    Columns,
+    Figure,
+    Folded,
+    Note,
+    Paragraph,
+    Report,
+    Row,
+    Table,
+)
 from pybridge.reporting.references import Citations
-from pybridge.reporting.sections.general import headed, outline
+from pybridge.reporting.sections.general import as_part, headed, outline
 from pybridge.reporting.wording import Names
 from pybridge.validation.bootstrap import Validation
 from pybridge.validation.external import ExternalValidation
@@ -44,7 +54,7 @@ _MOST_REASONS = 10
 @outline.register
 def _checks(found: FitChecks | Validation | ExternalValidation, names: Names) -> Report:
     report = headed("Checks of a model", found)
-    report.section("detail", "Detail", assessment(found, names))
+    report.section("detail", "Detail", as_part(found, names))
     report.methods.append(
         "Discrimination and calibration were assessed as described by Harrell et al. "
         f"{report.cite('harrell')}."
@@ -52,9 +62,8 @@ def _checks(found: FitChecks | Validation | ExternalValidation, names: Names) ->
     return report
 
 
-@singledispatch
-def assessment(found: FitChecks, names: Names) -> Blocks:
-    """Of a model on its own data; or, as registered below, by the bootstrap or on other data."""
+@as_part.register
+def _fit_checks(found: FitChecks, names: Names) -> Blocks:
     if found.fit.pooled:
         caption = f"Fit checks, over {found.fit.m} imputations"
         columns = {"Median": "median", "Lowest": "lowest", "Highest": "highest"}
@@ -75,7 +84,7 @@ def assessment(found: FitChecks, names: Names) -> Blocks:
         yield Table("Collinearity", ["Variable", "df", "Variance inflation"], rows)
 
 
-@assessment.register
+@as_part.register
 def _bootstrap(found: Validation, names: Names) -> Blocks:
     steps = "imputation, screening and selection" if found.m else "screening and selection"
     yield Paragraph(
@@ -90,7 +99,7 @@ def _bootstrap(found: Validation, names: Names) -> Blocks:
             f"The corrected calibration slope, {decimals(found.shrinkage)}, is the factor by which "
             "to shrink the coefficients for prediction."
         )
-        columns = {
+        columns: Columns = {
             "Variable": map(names.term, table["term"]),
             "Coefficient": map(significant, table["estimate"]),
             "Selection bias": [significant(bias, 2) for bias in table["bias"]],
@@ -116,7 +125,7 @@ def _bootstrap(found: Validation, names: Names) -> Blocks:
         yield Table("Failed resamples, which are left out", ["Reason", "Resamples"], rows)
 
 
-@assessment.register
+@as_part.register
 def _external(found: ExternalValidation, names: Names) -> Blocks:
     yield Paragraph(f"{found.heading()}.")
     columns = _measures(found.measures, {"Own data": "apparent", "External data": "external"})
