@@ -20,7 +20,6 @@ from pybridge.results import Result
 from pybridge.selection.search import Stage
 from pybridge.text import counted, text_table, wrapped
 
-INNER_M = 5
 _MOST_FAILURES = 0.5
 
 
