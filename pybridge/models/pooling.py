@@ -62,9 +62,12 @@ def pool(
     unknown = np.isnan(np.diagonal(covariance, axis1=1, axis2=2)).any(axis=0)
     lacking = sorted(np.array(first.terms)[unknown])
     fact = f"Some results have no variance for {listed(lacking)}, so there is no pooled one."
+    parameters = tuple(map(_parameter, first.terms if terms is None else terms))
+    if terms is None and isinstance(results[0], Estimates):
+        parameters = results[0].parameters
     return Estimates(
         title="Pooled estimates",
-        parameters=tuple(map(_parameter, first.terms if terms is None else terms)),
+        parameters=parameters,
         estimates=np.array([part.estimate for part in parts]),
         covariances=covariance,
         complete_df=first.df if df is None else float(df),

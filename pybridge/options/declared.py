@@ -118,8 +118,7 @@ OPTIONS = {
     "iterations": Option(whole(1), "Sweeps of each chain. By default, more if they mix slowly."),
     "method": Option(
         by_column("[COLUMN=]NAME", parsing.method, or_all=True),
-        "How to impute: lrd, pmm, norm, negbin, tobit, logreg, polyreg, polr, cart, mvn, or your "
-        "own as module:function.",
+        "How to impute: a method such as pmm or norm (see the manual), or your own as module:function.",
     ),
     "predictors": Option(
         by_column("auto|COLUMN=A,B", parsing.predictors, or_all=True),
