@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FitChecks(Result):
+    """Residuals, influence, collinearity, discrimination and calibration, over all imputations.
+
+    >>> list(pb.fit("delirium ~ male", pb.demo_cohort()).checks().inflation)
+    ['term', 'df', 'vif']
+    """
+
     fit: Fit
     each: pd.DataFrame
     """A row for each imputation, under its own coefficients."""
@@ -35,7 +41,7 @@ class FitChecks(Result):
     """Each row's standardised residual, leverage and Cook's distance, averaged. Never reported."""
 
     def heading(self) -> str:
-        over = f", over {counted(self.fit.m, 'imputation')}" * self.fit.pooled
+        over = f", over {counted(self.fit.m, 'imputation')}" if self.fit.pooled else ""
         return f"Fit checks of {self.fit.formula}{over}"
 
     def tidy(self) -> pd.DataFrame:
@@ -60,7 +66,9 @@ class FitChecks(Result):
 
 
 def check_fit(fit: Fit) -> FitChecks:
-    sample, figures, groups = checkable(fit), [], list[pd.DataFrame]()
+    sample = checkable(fit)
+    figures = []
+    groups = list[pd.DataFrame]()
     totals, counts = np.zeros((3, sample.table.rows)), np.zeros(sample.table.rows)
     with one_blas_thread():
         for draws in sample.batches():
@@ -100,7 +108,8 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
     """
     family, y, weights = problem.family, problem.y, problem.weights
     z = orthonormal(problem.x, baseline=problem.time is not None).z
-    eta, terms = eta if problem.offset is None else eta + problem.offset, max(1, z.shape[1])
+    eta = eta if problem.offset is None else eta + problem.offset
+    terms = max(1, z.shape[1])
     figures: dict[str, Array] = {}
     with np.errstate(all="ignore"):
         if problem.time is not None:
@@ -109,9 +118,11 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
             origin = np.zeros(z.shape[:2])
             martingale, score = model.residuals(origin)
             inverse = np.linalg.pinv(model(origin).information(slice(None)), hermitian=True)
-            cook, martingale = ((inverse @ score) * score).sum(axis=1) / terms, martingale / weights
+            cook = ((inverse @ score) * score).sum(axis=1) / terms
+            martingale = martingale / weights
             deviance = -2 * (martingale + np.where(y > 0, np.log(y - martingale), 0))
-            residual, leverage = np.sign(martingale) * np.sqrt(deviance.clip(0)), np.nan * cook
+            residual = np.sign(martingale) * np.sqrt(deviance.clip(0))
+            leverage = np.nan * cook
         else:
             mean, likelihood = family.evaluate(y, eta)
             working = weights * family.variance(mean)
@@ -130,7 +141,7 @@ def _influence(problem: Problem, eta: Array) -> tuple[Array, dict[str, Array]]:
         "largest_residual": np.fmax.reduce(np.abs(residual), axis=1),
         "residuals_beyond_3": (np.abs(residual) > 3).sum(axis=1),
         "largest_leverage": leverage.max(axis=1),
-        "high_leverage_rows": (leverage > 3 * terms / rows).sum(axis=1) + 0 * leverage[:, 0],
+        "high_leverage_rows": np.heaviside(leverage - 3 * terms / rows, 0).sum(axis=1),
         "largest_cooks_distance": np.fmax.reduce(cook, axis=1),
         "influential_rows": (cook > 4 / rows).sum(axis=1),
     }
@@ -149,7 +160,8 @@ def _inflation(fit: Fit) -> pd.DataFrame:
     covariance = fit.covariances[:, slopes[:, None], slopes]
     scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     correlation = covariance / (scale[:, None] * scale[..., None])
-    inverse, rows = np.linalg.pinv(correlation, hermitian=True), []
+    inverse = np.linalg.pinv(correlation, hermitian=True)
+    rows = []
     for label, span in fit.groups.items():
         if (own := np.flatnonzero(np.isin(slopes, span))).size:
             blocks = (

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pybridge.data.declarations import as_names
 from pybridge.data.table import Table
 from pybridge.design.study import StudyDesign
 from pybridge.errors import Notice, PybridgeError, distinct
@@ -17,13 +16,13 @@ from pybridge.mnar.delta.adjustment import adjust
 from pybridge.mnar.delta.curves import Curve
 from pybridge.mnar.delta.shifts import incomplete_predictors, usual_columns
 from pybridge.mnar.grids import usual_grid
-from pybridge.parallel import Progress, Workers, open_workers, settle_seed, silent
+from pybridge.parallel import Progress, Workers, open_workers, silent
 from pybridge.results import recorded
 from pybridge.selection.thresholds import Thresholds
 from pybridge.study.process import conduct
 from pybridge.study.result import Study
 from pybridge.study.settings import Settings
-from pybridge.validation.bootstrap import INNER_M, Resampler, bootstrap
+from pybridge.validation.bootstrap import Resampler, bootstrap
 from pybridge.validation.external import validate
 
 _SHIFTED_PREDICTORS = 3
@@ -46,7 +45,7 @@ def analyze(
     weighting: bool = False,
     thresholds: Thresholds | Mapping[str, float] | None = None,
     bootstrap: int = 200,
-    bootstrap_m: int = INNER_M,
+    bootstrap_m: int = 5,
     id: str | None = None,
     external: pd.DataFrame | None = None,
     seed: int | None = None,
@@ -70,25 +69,16 @@ def analyze(
     id: where rows are clustered, the subjects to resample. Tests still take rows as independent.
     external: other data on which to validate the final model.
     scheduler: the address of a Dask cluster for the chains and the resamples.
+    thresholds: a `Thresholds`, or those to change, as in {"screen": 0.1}.
+
+    >>> data = pb.demo_cohort()
+    >>> study = pb.analyze(
+    ...     data, "delirium", candidates=["dementia_iqcode"], m=2, bootstrap=0, seed=1, workers=1
+    ... )
+    >>> study.final.selected
+    ('dementia_iqcode',)
     """
-    settings = Settings(
-        outcome=outcome,
-        candidates=None if candidates is None else tuple(as_names(candidates)),
-        auxiliary=tuple(as_names(auxiliary)),
-        keep=tuple(as_names(keep)),
-        exclude=tuple(as_names([*as_names(exclude), *as_names(id)])),
-        family=family,
-        event=event,
-        m=m,
-        iterations=iterations,
-        stepwise=stepwise,
-        weighting=weighting,
-        thresholds=Thresholds.of(thresholds),
-        bootstrap=bootstrap,
-        bootstrap_m=bootstrap_m,
-        id=id,
-        seed=settle_seed(seed),
-    )
+    settings = Settings.of(locals())
     table = Table(data)
     design = StudyDesign(table, id)
     design.require_independent()
@@ -107,9 +97,13 @@ def _noted(study: Study, notices: Iterable[Notice], **parts: object) -> Study:
 
 def _with_sensitivity(study: Study, workers: Workers, progress: Progress) -> Study:
     """Step 8, whatever ISNI said: shift the outcome, and the most incomplete predictors."""
-    question, final, imputed, table = study.question, study.final, study.imputations, study.table
+    question = study.question
+    final = study.final
+    imputed = study.imputations
+    table = study.table
     regression = question.regression(final.selected)
-    usual, outcomes = usual_columns(table, regression), regression.formula.outcomes
+    usual = usual_columns(table, regression)
+    outcomes = regression.formula.outcomes
     if imputed is None or not final.selected or not usual:
         return study
     often = question.thresholds.missing * table.rows
@@ -124,9 +118,8 @@ def _with_sensitivity(study: Study, workers: Workers, progress: Progress) -> Stu
         wanted |= {name: usual_grid(table[name])[::2] for name in predictors}
         found = adjust(fit, wanted, workers=workers, progress=progress)
     except PybridgeError as error:
-        return _noted(
-            study, [Notice("no_sensitivity", f"The sensitivity analysis could not be run. {error}")]
-        )
+        fact = f"The sensitivity analysis could not be run. {error}"
+        return _noted(study, [Notice("no_sensitivity", fact)])
     return replace(study, sensitivity=replace(found, curves=tuple(map(_focused, found.curves))))
 
 
@@ -148,26 +141,26 @@ def _externally_validated(study: Study, data: pd.DataFrame, workers: int | None)
 
 def _bootstrapped(study: Study, workers: Workers, progress: Progress) -> Study:
     """The headline stage is repeated. Little's test is not: duplicated rows would inflate it."""
-    settings, table, final = study.settings, study.table, study.final
-    design = StudyDesign(table, settings.id).for_resampling()
+    settings = study.settings
+    final = study.final
+    design = StudyDesign(study.table, settings.id).for_resampling()
     id = design.id
     sweeps = study.imputations.iterations if study.imputations else None
     procedure = replace(study.procedure, m=settings.bootstrap_m, iterations=sweeps)
     resampler = Resampler(
-        table.only(procedure.used),
+        study.table.only(procedure.used),
         final.fit,
         partial(procedure.develop, study.decision.headline),
         design.subject if id else None,
         study.seed,
     )
-    m, unit = procedure.m if final.fit.pooled else None, f"subjects ({id})" if id else "rows"
+    m = procedure.m if final.fit.pooled else None
+    unit = f"subjects ({id})" if id else "rows"
     try:
         found = bootstrap(resampler, final, settings.bootstrap, m, unit, workers, progress)
     except KeyboardInterrupt:
-        notice = Notice(
-            "interrupted", "The bootstrap was interrupted, so the model is not validated."
-        )
-        return _noted(study, [notice], interrupted=True)
+        fact = "The bootstrap was interrupted, so the model is not validated."
+        return _noted(study, [Notice("interrupted", fact)], interrupted=True)
     except PybridgeError as error:
         return _noted(study, [Notice("not_validated", f"The model is not validated. {error}")])
     return _noted(study, [*found.notices, *design.clustering_notices()], validation=found)

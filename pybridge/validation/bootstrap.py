@@ -22,7 +22,6 @@ from pybridge.selection.search import Stage
 from pybridge.text import counted, text_table, wrapped
 from pybridge.validation.replicates import attempt, commonest, run_replicates, tally
 
-INNER_M = 5
 _MOST_FAILURES = 0.5  # of the resamples
 _STREAM = 12  # keeps these random numbers apart from others with the same seed
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pybridge.data.columns import Column
 from pybridge.imputation.engine.layout import Layout
 from pybridge.numerics.linalg import Array, apply, combine, cross, gram, row_blocks
 
@@ -71,7 +72,9 @@ class Chains:
     """
 
     def __init__(self, layout: Layout, state: State) -> None:
-        self.layout, self.state, self.random = layout, state, state.random
+        self.layout = layout
+        self.state = state
+        self.random = state.random
         self.count = len(state.random.generators)
         self.sweeps_left = 0
         self.precision: Any = np.float64
@@ -116,7 +119,8 @@ class Chains:
 
     def select(self, terms: Array) -> Array:
         """These terms in every row, in a buffer that the next call overwrites."""
-        layout, fixed = self.layout, terms < self.layout.fixed
+        layout = self.layout
+        fixed = terms < self.layout.fixed
         part = self._buffer[:, : len(terms)]
         for j, term in enumerate(terms.tolist()):
             part[:, j] = layout.shared[term] if fixed[j] else self.own[:, term - layout.fixed]
@@ -128,7 +132,8 @@ class Chains:
 
     def predict(self, coefficients: Array) -> Array:
         """(chains, rows), from coefficients of the whole design."""
-        single, fixed = coefficients.astype(np.float32), self.layout.fixed
+        single = coefficients.astype(np.float32)
+        fixed = self.layout.fixed
         predicted = combine(single[:, fixed:], self.own)
         predicted += single[:, :fixed] @ self.layout.shared
         return predicted
@@ -143,13 +148,9 @@ class Chains:
     def values(self, name: str, rows: Array) -> Array:
         """A column's current values in these rows: (chains, rows), or (1, rows) if observed."""
         column = self.layout.table[name]
-        values, open_ = column.values[None, rows], np.flatnonzero(column.missing[rows])
-        if open_.size:
-            values = np.repeat(values, self.count, axis=0)
-            values[:, open_] = self.state.cells[name][
-                :, np.searchsorted(column.missing_rows, rows[open_])
-            ]
-        return values
+        if not column.missing[rows].any():
+            return column.values[None, rows]
+        return filled_rows(column, self.state.cells[name], rows)
 
     def reset(self, cells: dict[str, Array]) -> None:
         """Fill many columns' holes. The design is built again when it is next needed."""
@@ -175,7 +176,8 @@ class Chains:
 
     def _replace(self, span: slice, rows: Array, new: Array, at_rows: Array) -> None:
         # Only these terms' rows and columns of the cross-product change, and only by these rows.
-        total, new = self.gram, new.astype(np.float32)
+        total = self.gram
+        new = new.astype(np.float32)
         change = new - at_rows[:, span]
         correction = at_rows[:, span] @ change.mT
         at_rows[:, span] = new
@@ -192,3 +194,11 @@ class Chains:
 def _finite(terms: Array) -> Array:
     """A value that does not apply enters the design at its column's mean."""
     return terms if np.isfinite(terms.sum()) else np.where(np.isfinite(terms), terms, 0.0)
+
+
+def filled_rows(column: Column, cells: Array, rows: Array) -> Array:
+    """(draws, these rows) of a column, from its imputed cells (draws, missing rows)."""
+    values = np.tile(column.values[rows], (len(cells), 1))
+    missing = np.flatnonzero(column.missing[rows])
+    values[:, missing] = cells[:, np.searchsorted(column.missing_rows, rows[missing])]
+    return values

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from pybridge.data.declarations import spell
 from pybridge.errors import DataError, ModelError
 from pybridge.families.categorical import ORDINAL
 from pybridge.families.likelihood import LikelihoodFamily
@@ -47,7 +46,8 @@ class OwnLikelihood(Estimator):
         self.notices += self.family.notices(self.regression.formula.outcome_label, self._levels)
 
     def _named_levels(self) -> list[str]:
-        outcome, values = self.regression.formula.response[0], self._values
+        outcome = self.regression.formula.response[0]
+        values = self._values
         if not 2 <= len(values) <= _MAX_OUTCOME_LEVELS:
             raise DataError(
                 f"The {self.family} family takes 2 to {_MAX_OUTCOME_LEVELS} levels; "
@@ -59,4 +59,4 @@ class OwnLikelihood(Estimator):
                 f"Give the order of the levels of '{outcome.label}': --types "
                 f'"{outcome.label}=low,middle,high" (types= in pb.read).'
             )
-        return [outcome.levels[int(v)] if outcome.levels else spell(float(v)) for v in values]
+        return list(map(outcome.word, values))
