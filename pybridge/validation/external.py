@@ -50,7 +50,7 @@ _RESAMPLED_ROWS = 10_000_000  # in all of them
 class ExternalValidation(Result):
     """A model's performance in its own data (apparent) and in others (external).
 
-    >>> fit = pb.fit("delirium ~ male", pb.demo_cohort())
+    >>> fit = pb.fit("apache ~ male", pb.demo_cohort())
     >>> list(pb.validate(fit, pb.demo_cohort(1, complete=True), seed=1).tidy())
     ['measure', 'apparent', 'external', 'conf_low', 'conf_high']
     """
@@ -101,9 +101,9 @@ def validate(
     Missing values there are imputed from those data alone: from the model's columns and any
     `auxiliary` ones. Intervals combine a bootstrap of the rows with Rubin's rules.
 
-    >>> fit = pb.fit("delirium ~ male", pb.demo_cohort())
-    >>> pb.validate(fit, pb.demo_cohort(1), m=2, seed=1).observed
-    210
+    >>> fit = pb.fit("apache ~ male", pb.demo_cohort())
+    >>> pb.validate(fit, pb.demo_cohort(1), seed=1).observed
+    300
     """
     fit = model if isinstance(model, Fit) else getattr(getattr(model, "final", None), "fit", None)
     if fit is None:
