@@ -118,7 +118,7 @@ OPTIONS = {
     "iterations": Option(whole(1), "Sweeps of each chain. By default, more if they mix slowly."),
     "method": Option(
         by_column("[COLUMN=]NAME", parsing.method, or_all=True),
-        "How to impute: a method such as pmm or norm (see the manual), or your own as module:function.",
+        "How to impute: a method of the manual, such as pmm or norm, or your module:function.",
     ),
     "predictors": Option(
         by_column("auto|COLUMN=A,B", parsing.predictors, or_all=True),

@@ -147,9 +147,8 @@ def _stage_jobs(stage: Stage) -> Iterator[Job]:
 @jobs_for.register
 def _simulation_jobs(result: Simulation) -> Iterator[Job]:
     for method, found in result.experiment.results(0).items():
-        if not isinstance(found, str):
-            fit = found if isinstance(found, Fit) else found.fit
-            yield from within(f"First replicate, {method}", _with_additions(fit), headline=False)
+        fit = found if isinstance(found, Fit) else found.fit
+        yield from within(f"First replicate, {method}", _with_additions(fit), headline=False)
     yield not_covered("the other replicates, and the rates over them all", headline=True)
 
 
