@@ -20,19 +20,21 @@ impute_by_chains <- function(data, used, imputed, method, m, sweeps, predictors 
 # One design serves every regression. Its columns have a `role`: the intercept; "plain" for the
 # columns of the data and "curve" and "arms" for their curves; and "term" for the analysis model's design.
 shared_design <- function(data, used, analysis) {
-  coders <- lapply(data[used], function(column) {
+  coders <- lapply(setNames(nm = used), function(name) {
+    column <- data[[name]]
     observed <- column[!is.na(column)]
     plain <- prior_coding(observed)
-    curve <- curve_of(column)
+    curve <- curve_of(column, Filter(function(other) is.numeric(other) && anyNA(other), data[setdiff(used, name)]))
     if (is.null(curve)) return(list(code = plain, role = rep("plain", ncol(plain(observed)))))
     curved <- prior_coding(curve$at(observed))
     hyperbola <- function(v) sqrt(1 + ((v - mean(observed)) / sd(observed))^2)
     arms <- prior_coding(hyperbola(observed))
-    list(code = function(v) cbind(plain(v), curved(curve$at(v)), arms(hyperbola(v))), role = c("plain", "curve", "arms"), skewed = curve$is_log)
+    list(code = function(v) cbind(plain(v), curved(curve$at(v)), arms(hyperbola(v))), role = c("plain", "curve", "arms"), form = curve$form)
   })
   roles <- lapply(coders, `[[`, "role")
   coding <- list(role = c("intercept", unlist(roles, use.names = FALSE)), owner = c("", rep(used, lengths(roles))))
-  coding$skewed <- names(Filter(function(coder) isTRUE(coder$skewed), coders))
+  coding$skewed <- names(Filter(function(coder) identical(coder$form, "logarithm"), coders))
+  coding$squared <- names(Filter(function(coder) identical(coder$form, "square"), coders))
   coding$column <- function(name, values) coders[[name]]$code(values)
   coding$terms <- function(rows) NULL
   if (!is.null(analysis)) {
@@ -64,9 +66,14 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
     skewed <- setdiff(intersect(predictors, coding$skewed), if (is_outcome) analysis$covariates)
     shape <- chosen_shape(y, coding$observed, shape$terms, of(predictors, "curve"), of(skewed, "curve"), of(skewed, "plain"))
   }
-  made <- function(power) {
+  group <- NULL
+  if (method == "lrd" && !identical(shape$scale, own_scale)) {
+    two_valued <- Filter(function(other) length(unique(na.omit(data[[other]]))) == 2, predictors)
+    group <- matched_on(shape$scale$to(y), coding$observed, shape$terms, of(two_valued, "plain"))
+  }
+  made <- function(power, terms = NULL) {
     switch(method,
-      lrd = by_local_residuals(observed, shape$scale, power), norm = by_normal(observed), negbin = by_counts(observed),
+      lrd = by_local_residuals(observed, shape$scale, power, which(terms %in% group)), norm = by_normal(observed), negbin = by_counts(observed),
       logreg = , polyreg = by_category(observed), polr = by_category(observed, ordered = TRUE), by_mice_method(method)
     )
   }
@@ -75,12 +82,13 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
   holes <- which(is.na(y))
   twins <- Filter(function(other) !is_outcome && are_near_copies(y, data[[other]]), intersect(later, predictors))
   together <- length(twins) > 0 & rowSums(!is.na(data[holes, twins, drop = FALSE])) == 0
+  alone <- setdiff(shape$terms, of(twins, c("plain", "curve")))
   direct <- list(
-    list(rows = holes[together], terms = setdiff(shape$terms, of(twins, c("plain", "curve"))), method = made(0.5)),
-    list(rows = holes[!together], terms = shape$terms, method = made(0.5))
+    list(rows = holes[together], terms = alone, method = made(0.5, alone)),
+    list(rows = holes[!together], terms = shape$terms, method = made(0.5, shape$terms))
   )
   outcome_terms <- of(c(analysis$outcomes, analysis$stand_ins), c("plain", "curve"))
-  squared <- coding$owner[intersect(shape$terms, of(setdiff(analysis$covariates, coding$skewed), "curve"))]
+  squared <- coding$owner[intersect(shape$terms, of(intersect(analysis$covariates, coding$squared), "curve"))]
   own <- if (compatible) list(rows = holes, terms = c(setdiff(shape$terms, outcome_terms), nonlinear, of(squared, "arms")), method = made(0.8))
   list(name = name, holes = holes, direct = Filter(function(part) length(part$rows), direct), own = own)
 }

@@ -1,14 +1,17 @@
 # Local residual draws (Schenker and Taylor, 1996), as docs/methods.md specifies them.
 
-# A method, in the sense of draws.R. Classes have about n^power of the n donors.
-by_local_residuals <- function(observed, scale, power) {
+# A method, in the sense of draws.R. Classes have about n^power of the n donors, and keep
+# apart the two values of the column `group` of x, if there is one.
+by_local_residuals <- function(observed, scale, power, group) {
   rules <- value_rules(observed)
   function(y, x, new, times) {
     z <- scale$to(y)
     beta <- drawn_linear(z, x)$beta
     fitted <- drop(x %*% beta)
     predicted <- drop(new %*% beta)
-    donor <- local_donors(fitted, predicted, max(length(y)^power, 7), times)
+    gap <- 10 * sd(c(fitted, predicted))
+    apart <- function(rows) gap * rowSums(rows[, group, drop = FALSE] > 0)
+    donor <- local_donors(fitted + apart(x), predicted + apart(new), max(length(y)^power, 7), times)
     if (length(rules$spikes) && is.null(rules$list)) {
       free <- !y %in% rules$spikes
       slope <- drawn_slope(z[free], fitted[free])

@@ -31,18 +31,44 @@ log_scales <- function(observed) {
 
 evenly_spaced <- function(n) 1 + floor((seq_len(min(n, 2500)) - 1) * n / min(n, 2500))
 
-# A predictor's curve, as a function, and whether that is its logarithm; NULL if it has none.
-curve_of <- function(column) {
+# A predictor's curve, as a function, with its form; NULL if it has none. Of two candidates, it is
+# the one that says more of one of the `incomplete` columns.
+curve_of <- function(column, incomplete) {
   observed <- na.omit(column[evenly_spaced(length(column))])
   if (!is.numeric(column) || length(unique(observed)) < 4) return(NULL)
   low <- min(observed)
   high <- max(observed)
   centre <- mean(observed)
-  if (mean((observed - centre)^3) / mean((observed - centre)^2)^1.5 <= 0.8) {
-    return(list(at = function(v) (pmin(pmax(v, low), high) - centre)^2, is_log = FALSE))
+  usual <- list(at = function(v) (pmin(pmax(v, low), high) - centre)^2, form = "square")
+  if (mean((observed - centre)^3) / mean((observed - centre)^2)^1.5 > 0.8) {
+    origin <- max(low - 0.1 * (centre - low), if (low > 0) 0)
+    usual <- list(at = function(v) log(pmax(v, low) - origin), form = "logarithm")
   }
-  origin <- max(low - 0.1 * (centre - low), if (low > 0) 0)
-  list(at = function(v) log(pmax(v, low) - origin), is_log = TRUE)
+  marks <- sort(observed)[1 + floor(length(observed) * c(0.16, 0.5, 0.84))]
+  bulk <- (marks[3] - marks[1]) / 2
+  tails <- c(marks[2] - low, high - marks[2]) / (bulk * qnorm(1 - 0.5 / length(observed)))
+  if (bulk == 0 || min(tails) <= 1 || max(tails) <= 1.3) return(usual)
+  sigmoid <- list(at = function(v) tanh((pmin(pmax(v, low), high) - marks[2]) / (3 * bulk)), form = "sigmoid")
+  most_explained <- function(curve) max(0, vapply(incomplete, function(y) {
+    rows <- intersect(evenly_spaced(length(y)), which(!is.na(column + y)))
+    if (length(rows) <= 10) return(0)
+    left <- qr.resid(qr(cbind(1, column[rows])), cbind(curve$at(column[rows]), y[rows]))
+    sum(left[, 1] * left[, 2])^2 / prod(colSums(left^2) + 1e-300)
+  }, 0))
+  if (most_explained(sigmoid) > most_explained(usual)) sigmoid else usual
+}
+
+# Of the columns `terms` of x, the position of the two-valued one within which donors are matched.
+matched_on <- function(z, x, terms, two_valued) {
+  rows <- pilot_rows(z, x[, terms, drop = FALSE])
+  seen <- x[rows, terms, drop = FALSE]
+  filled <- replace(seen, is.na(seen), 0)
+  squares <- function(x) sum(lm.fit(x, z[rows])$residuals^2)
+  gains <- vapply(seq_along(terms), function(j) {
+    if (!terms[j] %in% two_valued || length(table(seen[, j])) < 2 || min(table(seen[, j])) < 30) return(0)
+    (length(rows) - length(terms)) * log(squares(filled[, -j, drop = FALSE]) / squares(filled))
+  }, 0)
+  if (max(gains) > 10.83) terms[which.max(gains)]
 }
 
 # The rows in which the choice is made. The columns of `x` are centred, and NA at their holes.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,6 +14,10 @@ from pybridge.numerics.linalg import Array
 _BELOW = (0.03, 0.1, 0.3, 1.0, 3.0)
 _ABOVE = (0.1, 0.3, 1.0, 3.0)
 _SKEWED = 0.8
+_ONE_SD_APART = np.array([0.16, 0.5, 0.84])  # quantiles of a normal distribution
+_LONG_TAIL = 1.3  # times that of a normal sample of the same size
+_SIGMOID_WIDTH = 3  # SDs of the bulk of the values
+_FORMS = {"logarithm": np.log, "square": np.square, "sigmoid": np.tanh}
 
 
 @dataclass(frozen=True)
@@ -71,43 +76,56 @@ def scale_of_censored(y: Array, below: int, above: int) -> LogScale | None:
 
 @dataclass(frozen=True)
 class Curve:
-    """A term to go beside a column: its logarithm if it is skewed to the right, else its square.
+    """A standardised term to go beside a column.
 
-    It is standardised. Beyond the values observed it is constant, unless it levels off anyway.
+    Beyond the values observed it is constant, unless it levels off anyway.
     """
 
-    is_logarithm: bool
+    form: Literal["logarithm", "square", "sigmoid"]
     origin: float
     ends: tuple[float, float]
+    width: float = 1.0
     centre: float = 0.0
     spread: float = 1.0
 
     @staticmethod
-    def of(values: Array) -> Curve | None:
+    def candidates(values: Array) -> list[Curve]:
+        """Its logarithm if it is skewed to the right, or else its square.
+
+        Where both tails are long, a sigmoid too: outliers may say little of other columns.
+        """
         seen = np.sort(values[~np.isnan(values)])
         if np.count_nonzero(np.diff(seen)) < 3:
-            return None
-        low = seen[0]
+            return []
+        low, high = seen[0], seen[-1]
         mean = seen.mean()
         z = (seen - mean) / seen.std()
         if np.mean(z * z * z) > _SKEWED:
             origin = low - 0.1 * (mean - low)
-            curve = Curve(True, max(origin, 0.0) if low > 0 else origin, (low, np.inf))
+            curves = [Curve("logarithm", max(origin, 0.0) if low > 0 else origin, (low, np.inf))]
         else:
-            curve = Curve(False, mean, (low, seen[-1]))
-        term = curve(seen)
-        return replace(curve, centre=term.mean(), spread=term.std())
+            curves = [Curve("square", mean, (low, high))]
+        below, median, above = seen[(len(seen) * _ONE_SD_APART).astype(int)]
+        bulk = (above - below) / 2
+        shorter, longer = sorted([median - low, high - median])
+        normal_tail = bulk * ndtri(1 - 0.5 / len(seen))
+        if 0 < normal_tail < min(shorter, longer / _LONG_TAIL):
+            curves.append(Curve("sigmoid", median, (low, high), _SIGMOID_WIDTH * bulk))
+        return [curve.standardised_on(seen) for curve in curves]
 
     @staticmethod
     def of_censored(scale: LogScale) -> Curve:
         """The column's own log scale, which goes on below the values observed."""
-        return Curve(True, 0.0, (np.exp(scale.centre - 20), np.inf), scale.centre, scale.spread)
+        ends = np.exp(scale.centre - 20), np.inf
+        return Curve("logarithm", 0.0, ends, centre=scale.centre, spread=scale.spread)
+
+    def standardised_on(self, values: Array) -> Curve:
+        term = self(values)
+        return replace(self, centre=term.mean(), spread=term.std())
 
     def __call__(self, values: Array) -> Array:
-        distance = values.clip(*self.ends) - self.origin
-        return (
-            (np.log(distance) if self.is_logarithm else distance**2) - self.centre
-        ) / self.spread
+        distance = (values.clip(*self.ends) - self.origin) / self.width
+        return (_FORMS[self.form](distance) - self.centre) / self.spread
 
 
 def hyperbola(z: Array) -> Array:

@@ -34,6 +34,8 @@ class Step:
     """Which of the column's holes this step fills, if not all."""
     bounds: Bounds = field(default_factory=Bounds)
     scale: LogScale | None = None
+    within: str | None = None
+    """A two-valued column whose value a donor must share with its recipient."""
     compatible: bool = False
     """The analysis model's likelihood weighs this regression's draws."""
     key: int = field(init=False, default_factory=count().__next__)

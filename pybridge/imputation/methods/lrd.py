@@ -11,6 +11,7 @@ from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
 
 _CLASS_POWER, _COMPATIBLE_CLASS_POWER = 0.5, 0.8  # of the number of donors
+_GAP = 10  # SDs of the predictions
 
 
 def lrd(visit: Visit) -> Array:
@@ -26,7 +27,8 @@ def lrd(visit: Visit) -> Array:
     # An outcome can call for a value in the tail of its covariate, which a small class lacks.
     n = len(step.rows)
     power = _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
-    donors = Classes(fitted, n**power).donors(wanted, random.words(n), visit.uniform())
+    among, like = _with_groups_apart(visit, predicted) if step.within else (fitted, wanted)
+    donors = Classes(among, n**power).donors(like, random.words(n), visit.uniform())
     if possible.spikes.size and possible.only is None:
         share = _slope_off_the_spikes(visit, fitted, scaled, ~possible.is_spike(known))
         fitted, wanted = share * fitted, share * wanted
@@ -37,6 +39,14 @@ def lrd(visit: Visit) -> Array:
         given = pick(known, donors)
         values = np.where(possible.is_spike(given), given, values)
     return visit.choose(values)
+
+
+def _with_groups_apart(visit: Visit, predicted: Array) -> tuple[Array, Array]:
+    """The donors' and the recipients' predictions, with one group's moved clear of the other's."""
+    step, layout = visit.step, visit.chains.layout
+    group = visit.chains.select(np.array([layout.spans[str(step.within)].start]))[:, 0]
+    keys = predicted + _GAP * predicted.std(axis=1, keepdims=True) * group
+    return keys.take(step.rows, axis=1), keys.take(step.wanted_rows, axis=1)
 
 
 def _slope_off_the_spikes(visit: Visit, fitted: Array, scaled: Array, free: Array) -> Array:

@@ -58,13 +58,13 @@ class Equations:
 
         # Taken as straight, a skewed covariate's effect would call for ever larger imputations.
         plain = spec.substantive.as_they_stand if spec.substantive else []
-        levelling = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
+        skewed = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
         shapes = [equation.shape for equation in equations.values()]
-        curved = [*levelling, *(name for s in shapes for name in (*s.curved, *s.logged))]
+        curved = [*skewed, *(name for s in shapes for name in (*s.curved, *s.logged))]
         if curved:
             curves = {name: pilot.curves[name] for name in curved}
             own = [one for name, one in equations.items() if spec.is_compatible(name)]
-            squared = {n for one in own for n in one.shape.curved if not curves[n].is_logarithm}
+            squared = {n for one in own for n in one.shape.curved if curves[n].form == "square"}
             flexible = squared.intersection(spec.substantive.covariates if spec.substantive else ())
             self.layout = Layout(table, spec.names, self.formula, curves, flexible)
 
@@ -73,7 +73,7 @@ class Equations:
         self.steps: list[Step] = []
         for name in self.targets:
             self._add_steps(equations[name], chooser)
-        self.outcome = self._outcome_model(levelling)
+        self.outcome = self._outcome_model(skewed)
 
     @property
     def loosening(self) -> list[Step]:
@@ -142,6 +142,7 @@ class Equations:
             equation.fitted,
             bounds=self.bounds.get(name, Bounds()),
             scale=equation.shape.scale,
+            within=equation.shape.within,
         )
         if column.kind != "continuous" and len(step.support) == 1:
             return replace(step, method=_only_value)
@@ -149,7 +150,7 @@ class Equations:
 
     def _terms(self, equation: _Equation, predictors: Sequence[str]) -> Array:
         nonlinear = equation.name == self.spec.outcome
-        _, curved, logged = equation.shape
+        curved, logged = equation.shape.curved, equation.shape.logged
         return self.layout.terms(predictors, curved=curved, logged=logged, nonlinear=nonlinear)
 
     def _compatible(self, step: Step, equation: _Equation) -> Step:
@@ -170,7 +171,9 @@ class Equations:
         # The outcome sends imputations into the tails, where a square alone would be a guess.
         arms = [layout.blocks[n].stop - 1 for n in equation.shape.curved if n in layout.flexible]
         terms = np.concatenate([self._terms(equation, predictors), extra, arms]).astype(np.intp)
-        return replace(step, terms=terms, fitted=self._applicable(name), compatible=True)
+        return replace(
+            step, terms=terms, fitted=self._applicable(name), compatible=True, within=None
+        )
 
     def _outcome_model(self, curved: Sequence[str]) -> OutcomeModel | None:
         model, layout = self.spec.substantive, self.layout
@@ -208,13 +211,15 @@ class Equations:
         spec = self.spec
         name = equation.name
         details = []
-        scale, curved, logged = equation.shape
+        scale, curved, logged, within = equation.shape
         if scale:
             details.append("on a log scale" if scale.sign > 0 else "on a reflected log scale")
         if logged:
             details.append(f"with {listed(logged, quote='')} logged")
         if curved:
             details.append(f"curved in {listed(curved, quote='')}")
+        if within and not compatible:
+            details.append(f"donors matched on {within}")
         if name in spec.bounds:
             details.append(spec.bounds[name].label)
         if name in spec.conditions:

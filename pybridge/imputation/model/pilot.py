@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from pybridge.imputation.engine.layout import Layout
 from pybridge.imputation.engine.scale import Curve, LogScale
 from pybridge.imputation.engine.support import Support
-from pybridge.numerics.linalg import Array
+from pybridge.numerics.linalg import Array, standardise
 
 _ROWS = 2500  # evenly spaced: what these do not show is too slight to matter
 _SPARE_ROWS = 10  # beyond the terms, for anything to be chosen
+_FEWEST_DONORS = 30  # in each group, for donors to be kept within groups
 _CURVE = 10.83  # χ² at p = 0.001
 _LOGARITHM = 10.0  # twice the log-likelihood by which a logarithm must beat the column's own scale
 
@@ -27,6 +28,8 @@ class Shape(NamedTuple):
     """The predictors that enter with their curve."""
     logged: tuple[str, ...] = ()
     """The predictors that enter by their logarithm alone."""
+    within: str | None = None
+    """The two-valued predictor whose value a donor must share with its recipient."""
 
 
 class Pilot:
@@ -64,9 +67,29 @@ class Pilot:
 
     @cached_property
     def curves(self) -> dict[str, Curve]:
-        numbers = (c for c in self.layout.columns.values() if c.kind == "continuous")
-        found = {column.name: Curve.of(column.values[self.rows]) for column in numbers}
-        return {name: curve for name, curve in (found | dict(self._given)).items() if curve}
+        found = {}
+        for name, column in self.layout.columns.items():
+            values = column.values[self.rows]
+            candidates = Curve.candidates(values) if column.kind == "continuous" else []
+            if len(candidates) > 1:
+                candidates.sort(key=partial(self._most_explained, name), reverse=True)
+            if curve := self._given.get(name) or next(iter(candidates), None):
+                found[name] = curve
+        return found
+
+    def _most_explained(self, name: str, curve: Curve) -> float:
+        """The largest share of an incomplete column that the curve adds to a straight line."""
+        x = self.layout.columns[name].values[self.rows]
+        shares = [0.0]
+        for other in self.layout.columns.values():
+            y = other.values[self.rows]
+            both = ~np.isnan(x + y)
+            wanted = other.name != name and other.kind == "continuous" and other.missing.any()
+            if wanted and both.sum() > _SPARE_ROWS:
+                z = standardise(np.array([x[both], curve(x[both]), y[both]]))[0]
+                inverse = np.linalg.inv(z @ z.T + 1e-6 * np.eye(3))
+                shares.append(inverse[1, 2] ** 2 / inverse[1, 1] / inverse[2, 2])
+        return max(shares)
 
     def useful(
         self, name: str, fitted: Array, kept: Sequence[str], others: Sequence[str]
@@ -108,7 +131,7 @@ class Pilot:
         return np.append(self.layout.terms(names), np.array(bends, np.intp))
 
     def skewed(self, names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(n for n in names if n in self.curves and self.curves[n].is_logarithm)
+        return tuple(n for n in names if n in self.curves and self.curves[n].form == "logarithm")
 
     def shape(
         self,
@@ -140,7 +163,35 @@ class Pilot:
         if rising:
             found.append(self._best(y, rows, terms, curved, rising, skewed))
         shape = max(found, key=lambda pair: pair[0])[1]
-        return shape._replace(scale=shape.scale and shape.scale.standardised_on(y))
+        if shape.scale is None:
+            return shape
+        scale = shape.scale.standardised_on(y)
+        return shape._replace(
+            scale=scale, within=self._group(scale.forward(y), rows, terms, predictors)
+        )
+
+    def _group(self, y: Array, rows: Array, terms: Array, predictors: Sequence[str]) -> str | None:
+        """The two-valued predictor that matters most, if one clearly does.
+
+        On a log scale groups differ by a multiple, but skewed values often differ in the tail.
+        """
+        columns = self.layout.table.columns(predictors)
+        binary = [column for column in columns if column.kind == "binary"]
+        if not binary:
+            return None
+        response = np.zeros((1, len(rows)))
+        response[0, rows] = y
+        square = self._partial(response, rows, terms[:1], terms[1:])
+        inverse = np.linalg.inv(square + 1e-9 * np.eye(len(square)))
+        explained = inverse[-1, :-1] ** 2 / np.diagonal(inverse)[:-1] / inverse[-1, -1]
+        gains = dict(zip(terms[1:].tolist(), _gain(explained, len(y) - len(terms)), strict=True))
+        found = {}
+        for column in binary:
+            values = column.values[self.rows[rows]]
+            if min(np.sum(values == value) for value in column.support) >= _FEWEST_DONORS:
+                found[column.name] = gains[self.layout.spans[column.name].start]
+        best = max(found, key=found.__getitem__, default=None)
+        return best if best and found[best] > _CURVE else None
 
     def _best(
         self,
