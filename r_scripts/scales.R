@@ -31,8 +31,8 @@ log_scales <- function(observed) {
 
 evenly_spaced <- function(n) 1 + floor((seq_len(min(n, 2500)) - 1) * n / min(n, 2500))
 
-# A predictor's curve, as a function, with its form; NULL if it has none. Of two candidates, it is
-# the one that says more of one of the `incomplete` columns.
+# A predictor's curve, as a function, with its form; NULL if it has none. With long tails it is a
+# sigmoid, unless the usual one says clearly more of one of the `incomplete` columns.
 curve_of <- function(column, incomplete) {
   observed <- na.omit(column[evenly_spaced(length(column))])
   if (!is.numeric(column) || length(unique(observed)) < 4) return(NULL)
@@ -49,13 +49,13 @@ curve_of <- function(column, incomplete) {
   tails <- c(marks[2] - low, high - marks[2]) / (bulk * qnorm(1 - 0.5 / length(observed)))
   if (bulk == 0 || min(tails) <= 1 || max(tails) <= 1.3) return(usual)
   sigmoid <- list(at = function(v) tanh((pmin(pmax(v, low), high) - marks[2]) / (3 * bulk)), form = "sigmoid")
-  most_explained <- function(curve) max(0, vapply(incomplete, function(y) {
+  best_gain <- function(curve) max(0, vapply(incomplete, function(y) {
     rows <- intersect(evenly_spaced(length(y)), which(!is.na(column + y)))
     if (length(rows) <= 10) return(0)
     left <- qr.resid(qr(cbind(1, column[rows])), cbind(curve$at(column[rows]), y[rows]))
-    sum(left[, 1] * left[, 2])^2 / prod(colSums(left^2) + 1e-300)
+    -length(rows) * log1p(-min(1 - 1e-12, sum(left[, 1] * left[, 2])^2 / prod(colSums(left^2) + 1e-100)))
   }, 0))
-  if (most_explained(sigmoid) > most_explained(usual)) sigmoid else usual
+  if (best_gain(usual) > best_gain(sigmoid) + 10.83) usual else sigmoid
 }
 
 # Of the columns `terms` of x, the position of the two-valued one within which donors are matched.
@@ -68,7 +68,7 @@ matched_on <- function(z, x, terms, two_valued) {
     if (!terms[j] %in% two_valued || length(table(seen[, j])) < 2 || min(table(seen[, j])) < 30) return(0)
     (length(rows) - length(terms)) * log(squares(filled[, -j, drop = FALSE]) / squares(filled))
   }, 0)
-  if (max(gains) > 10.83) terms[which.max(gains)]
+  if (max(gains) > 0) terms[which.max(gains)]
 }
 
 # The rows in which the choice is made. The columns of `x` are centred, and NA at their holes.

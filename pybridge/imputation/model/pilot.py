@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -72,15 +72,16 @@ class Pilot:
             values = column.values[self.rows]
             candidates = Curve.candidates(values) if column.kind == "continuous" else []
             if len(candidates) > 1:
-                candidates.sort(key=partial(self._most_explained, name), reverse=True)
+                usual, sigmoid = (self._best_gain(name, curve) for curve in candidates)
+                candidates = candidates[:1] if usual > sigmoid + _CURVE else candidates[1:]
             if curve := self._given.get(name) or next(iter(candidates), None):
                 found[name] = curve
         return found
 
-    def _most_explained(self, name: str, curve: Curve) -> float:
-        """The largest share of an incomplete column that the curve adds to a straight line."""
+    def _best_gain(self, name: str, curve: Curve) -> float:
+        """The largest χ² of the curve beside a straight line, in any incomplete column."""
         x = self.layout.columns[name].values[self.rows]
-        shares = [0.0]
+        gains = [0.0]
         for other in self.layout.columns.values():
             y = other.values[self.rows]
             both = ~np.isnan(x + y)
@@ -88,8 +89,9 @@ class Pilot:
             if wanted and both.sum() > _SPARE_ROWS:
                 z = standardise(np.array([x[both], curve(x[both]), y[both]]))[0]
                 inverse = np.linalg.inv(z @ z.T + 1e-6 * np.eye(3))
-                shares.append(inverse[1, 2] ** 2 / inverse[1, 1] / inverse[2, 2])
-        return max(shares)
+                explained = inverse[1, 2] ** 2 / inverse[1, 1] / inverse[2, 2]
+                gains.append(float(_gain(explained, both.sum())))
+        return max(gains)
 
     def useful(
         self, name: str, fitted: Array, kept: Sequence[str], others: Sequence[str]
@@ -171,7 +173,7 @@ class Pilot:
         )
 
     def _group(self, y: Array, rows: Array, terms: Array, predictors: Sequence[str]) -> str | None:
-        """The two-valued predictor that matters most, if one clearly does.
+        """The two-valued predictor that matters most.
 
         On a log scale groups differ by a multiple, but skewed values often differ in the tail.
         """
@@ -183,15 +185,14 @@ class Pilot:
         response[0, rows] = y
         square = self._partial(response, rows, terms[:1], terms[1:])
         inverse = np.linalg.inv(square + 1e-9 * np.eye(len(square)))
-        explained = inverse[-1, :-1] ** 2 / np.diagonal(inverse)[:-1] / inverse[-1, -1]
-        gains = dict(zip(terms[1:].tolist(), _gain(explained, len(y) - len(terms)), strict=True))
+        explained = inverse[-1, :-1] ** 2 / np.diagonal(inverse)[:-1]  # but for a common factor
+        gains = dict(zip(terms[1:].tolist(), explained, strict=True))
         found = {}
         for column in binary:
             values = column.values[self.rows[rows]]
             if min(np.sum(values == value) for value in column.support) >= _FEWEST_DONORS:
                 found[column.name] = gains[self.layout.spans[column.name].start]
-        best = max(found, key=found.__getitem__, default=None)
-        return best if best and found[best] > _CURVE else None
+        return max(found, key=found.__getitem__, default=None)
 
     def _best(
         self,
