@@ -136,8 +136,8 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
   data
 }
 
-# Between the opening and the compatible sweeps. A value stays with probability R^4, of the outcome
-# on the column; the others are drawn from the column's own model.
+# Between the opening and the compatible sweeps. A value stays with probability R^2, of the outcome
+# on the column; the others are drawn from the column's own model of the observed rows.
 loosened <- function(data, x, visit, coding, analysis) {
   y <- data[[visit$name]]
   outcome <- tail(which(coding$owner %in% analysis$stand_ins & coding$role == "plain"), 1)
@@ -145,8 +145,8 @@ loosened <- function(data, x, visit, coding, analysis) {
   terms <- visit$own$terms
   unexplained <- function(terms) sum(lm.fit(x[, terms, drop = FALSE], x[, outcome])$residuals^2)
   explained <- 1 - unexplained(union(terms, which(coding$owner == visit$name | coding$role == "term"))) / unexplained(terms)
-  drawn <- one_of(visit$own$method(y, x[, terms, drop = FALSE], x[visit$holes, terms, drop = FALSE], 1))
-  ifelse(runif(length(drawn)) < explained^2, y[visit$holes], drawn)
+  drawn <- one_of(visit$own$method(y[-visit$holes], x[-visit$holes, terms, drop = FALSE], x[visit$holes, terms, drop = FALSE], 1))
+  ifelse(runif(length(drawn)) < explained, y[visit$holes], drawn)
 }
 
 # One sweep's draw of the analysis model, and of the outcome's part in the auxiliaries.

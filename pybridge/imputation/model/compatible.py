@@ -63,13 +63,15 @@ class OutcomeModel:
 
         A direct regression puts an outlying outcome down to its covariate, and a compatible step
         seldom lets go of a value that fits the outcome. So a hole keeps its value with probability
-        R⁴, of the outcome on the column, and otherwise is drawn from the column's own model.
+        R², of the outcome on the column, and otherwise is drawn from the column's own model as
+        the observed rows give it.
         """
         layout, name = self.layout, step.column.name
         own = np.arange(layout.width)[layout.blocks[name]]
         with_column = np.concatenate([step.terms, own, layout.extra_with(name)])
         method = partial(_loosened, step.method, with_column, self.stand_ins[-1])
-        return replace(step, method=method, compatible=False)
+        observed = step.fitted & ~step.column.missing
+        return replace(step, method=method, fitted=observed, compatible=False)
 
     def draw(self, chains: Chains) -> Outcome:
         models = {
@@ -151,7 +153,7 @@ def _loosened(method: Draw, with_column: Array, outcome: int, visit: Visit) -> A
 
     explained = 1 - unexplained(with_column) / unexplained(visit.step.terms)
     current = state.drawn.get(name, state.cells[name])
-    kept = visit.random.uniform(current.shape[1]) < explained[:, None] ** 2
+    kept = visit.random.uniform(current.shape[1]) < explained[:, None]
     return np.where(kept, current, method(visit))
 
 
