@@ -63,7 +63,7 @@ def distinct(*groups: Iterable[Notice]) -> tuple[Notice, ...]:
 
 def require_known(name: object, known: Iterable[str], what: str) -> None:
     """Refuse a name that is not among `known`, offering the nearest match."""
-    options = list(known)
+    options = list(dict.fromkeys(known))
     if name in options:
         return
     folded = {option.casefold(): option for option in options}

@@ -71,9 +71,9 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
     two_valued <- Filter(function(other) length(unique(na.omit(data[[other]]))) == 2, predictors)
     group <- matched_on(shape$scale$to(y), coding$observed, shape$terms, of(two_valued, "plain"))
   }
-  made <- function(power, terms = NULL) {
+  made <- function(compatible, terms = NULL) {
     switch(method,
-      lrd = by_local_residuals(observed, shape$scale, power, which(terms %in% group)), norm = by_normal(observed), negbin = by_counts(observed),
+      lrd = by_local_residuals(observed, shape$scale, compatible, which(terms %in% group)), norm = by_normal(observed), negbin = by_counts(observed),
       logreg = , polyreg = by_category(observed), polr = by_category(observed, ordered = TRUE), by_mice_method(method)
     )
   }
@@ -84,12 +84,12 @@ planned_visit <- function(data, name, method, predictors, later, coding, analysi
   together <- length(twins) > 0 & rowSums(!is.na(data[holes, twins, drop = FALSE])) == 0
   alone <- setdiff(shape$terms, of(twins, c("plain", "curve")))
   direct <- list(
-    list(rows = holes[together], terms = alone, method = made(0.5, alone)),
-    list(rows = holes[!together], terms = shape$terms, method = made(0.5, shape$terms))
+    list(rows = holes[together], terms = alone, method = made(FALSE, alone)),
+    list(rows = holes[!together], terms = shape$terms, method = made(FALSE, shape$terms))
   )
   outcome_terms <- of(c(analysis$outcomes, analysis$stand_ins), c("plain", "curve"))
   squared <- coding$owner[intersect(shape$terms, of(intersect(analysis$covariates, coding$squared), "curve"))]
-  own <- if (compatible) list(rows = holes, terms = c(setdiff(shape$terms, outcome_terms), nonlinear, of(squared, "arms")), method = made(0.8))
+  own <- if (compatible) list(rows = holes, terms = c(setdiff(shape$terms, outcome_terms), nonlinear, of(squared, "arms")), method = made(TRUE))
   list(name = name, holes = holes, direct = Filter(function(part) length(part$rows), direct), own = own)
 }
 
@@ -136,7 +136,7 @@ one_chain <- function(data, visits, coding, analysis, sweeps) {
   data
 }
 
-# Between the opening and the compatible sweeps. A value stays with probability R^2, of the outcome
+# Between the opening and the compatible sweeps. A value stays with probability R^4, of the outcome
 # on the column; the others are drawn from the column's own model of the observed rows.
 loosened <- function(data, x, visit, coding, analysis) {
   y <- data[[visit$name]]
@@ -146,7 +146,7 @@ loosened <- function(data, x, visit, coding, analysis) {
   unexplained <- function(terms) sum(lm.fit(x[, terms, drop = FALSE], x[, outcome])$residuals^2)
   explained <- 1 - unexplained(union(terms, which(coding$owner == visit$name | coding$role == "term"))) / unexplained(terms)
   drawn <- one_of(visit$own$method(y[-visit$holes], x[-visit$holes, terms, drop = FALSE], x[visit$holes, terms, drop = FALSE], 1))
-  ifelse(runif(length(drawn)) < explained, y[visit$holes], drawn)
+  ifelse(runif(length(drawn)) < explained^2, y[visit$holes], drawn)
 }
 
 # One sweep's draw of the analysis model, and of the outcome's part in the auxiliaries.

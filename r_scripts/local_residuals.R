@@ -2,8 +2,10 @@
 
 # A method, in the sense of draws.R. Classes have about n^power of the n donors, and keep
 # apart the two values of the column `group` of x, if there is one.
-by_local_residuals <- function(observed, scale, power, group) {
+by_local_residuals <- function(observed, scale, compatible, group) {
   rules <- value_rules(observed)
+  power <- if (!compatible) 0.5 else if (length(rules$spikes)) 0.65 else 0.8
+  others <- setdiff(observed, rules$spikes)
   function(y, x, new, times) {
     z <- scale$to(y)
     beta <- drawn_linear(z, x)$beta
@@ -19,6 +21,10 @@ by_local_residuals <- function(observed, scale, power, group) {
       predicted <- slope * predicted
     }
     values <- made_possible(scale$back(predicted + (z - fitted)[donor]), rules)
+    if (compatible && length(others)) {
+      if (min(observed) %in% rules$spikes) values[values == min(observed)] <- min(others)
+      if (max(observed) %in% rules$spikes) values[values == max(observed)] <- max(others)
+    }
     equally_likely(ifelse(y[donor] %in% rules$spikes, y[donor], values), times)
   }
 }

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pybridge.errors import distinct
+from pybridge.errors import DataError, distinct
 from pybridge.formula.parameters import Role
 from pybridge.models.checks import FitChecks, check_fit
 from pybridge.models.estimands.differences import Differences
@@ -135,6 +135,13 @@ class Fit(Estimates):
         >>> len(fit.including(fit.test("charlson"), fit.checks()).additions)
         2
         """
+        for part in parts:
+            made_from = part.basis if isinstance(part, Derived) else getattr(part, "fit", None)
+            if getattr(made_from, "estimates", None) is not self.estimates:
+                raise DataError(
+                    "including takes this fit's own tests, contrasts, effects, differences, checks "
+                    "and validations, each as an argument."
+                )
         notices = distinct(self.notices, *(part.notices_as_part() for part in parts))
         return replace(self, additions=(*self.additions, *parts), notices=notices)
 

@@ -34,8 +34,11 @@ class Support:
     @staticmethod
     def of(y: Array) -> Support:
         values, counts = np.unique(y, return_counts=True)
-        few = len(values) <= _FEW and len(y) >= _PILE * len(values)
-        closed = few or len(values) == 1 or (len(values) <= _SOME and counts.min() >= _PILE)
+        closed = (
+            is_short_scale(len(values), len(y))
+            or len(values) == 1
+            or (len(values) <= _SOME and counts.min() >= _PILE)
+        )
         floor, ceiling = closed or counts[0] >= _PILE, closed or counts[-1] >= _PILE
         neighbours = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
         spikes = counts > np.maximum(_SPIKE_SHARE * len(y), _SPIKE_RATIO * neighbours)
@@ -75,6 +78,12 @@ class Support:
             found |= values == spike
         return found
 
+    def off_the_ends(self, values: Array, others: Array) -> Array:
+        """Those at a floor or a ceiling become the nearest of the `others`, which are sorted."""
+        at_floor = (values == self.low) & (self.low in self.spikes)
+        at_ceiling = (values == self.high) & (self.high in self.spikes)
+        return np.select([at_floor, at_ceiling], [others[0], others[-1]], values)
+
     def nearest(self, values: Array, uniform: Array | float) -> Array:
         """Possible values. Rounding is up or down at random, so that it keeps the mean."""
         if self.only is not None:
@@ -89,6 +98,10 @@ class Support:
                 low = max(low, least - self.step * np.ceil(least / self.step - 1.001))
         values = values.clip(low, self.high)
         return values if self.digits is None else values.round(self.digits)
+
+
+def is_short_scale(distinct: int, observed: int) -> bool:
+    return distinct <= _FEW and observed >= _PILE * distinct
 
 
 def reach_of(y: Array) -> tuple[float, float]:

@@ -10,7 +10,9 @@ from pybridge.imputation.methods.posterior import draw_linear
 from pybridge.numerics.donors import Classes, pick
 from pybridge.numerics.linalg import Array
 
-_CLASS_POWER, _COMPATIBLE_CLASS_POWER = 0.5, 0.8  # of the number of donors
+# A class's size is this power of the number of donors. An outcome can call for a value in the tail
+# of its covariate, which a small class lacks; but a wide one blurs who is at a spike.
+_CLASS_POWER, _COMPATIBLE_POWER, _COMPATIBLE_POWER_WITH_SPIKES = 0.5, 0.8, 0.65
 _GAP = 10  # SDs of the predictions
 
 
@@ -24,9 +26,10 @@ def lrd(visit: Visit) -> Array:
     predicted = visit.chains.predict(draw_linear(visit, visit.response()).drawn)
     fitted, wanted = predicted.take(step.rows, axis=1), predicted.take(step.wanted_rows, axis=1)
     known, scaled = visit.known
-    # An outcome can call for a value in the tail of its covariate, which a small class lacks.
     n = len(step.rows)
-    power = _COMPATIBLE_CLASS_POWER if step.compatible else _CLASS_POWER
+    power = _CLASS_POWER
+    if step.compatible:
+        power = _COMPATIBLE_POWER_WITH_SPIKES if possible.spikes.size else _COMPATIBLE_POWER
     among, like = _with_groups_apart(visit, predicted) if step.within else (fitted, wanted)
     donors = Classes(among, n**power).donors(like, random.words(n), visit.uniform())
     if possible.spikes.size and possible.only is None:
@@ -36,6 +39,10 @@ def lrd(visit: Visit) -> Array:
     values = visit.from_scale((wanted[:, None] + residual).astype(float))
     values = possible.nearest(values, visit.uniform() if possible.is_rounded else 0.0)
     if possible.spikes.size:
+        others = step.support[~possible.is_spike(step.support)]
+        if step.compatible and others.size:
+            # No donor leaves a pile, so one that others could join would grow with every sweep.
+            values = possible.off_the_ends(values, others)
         given = pick(known, donors)
         values = np.where(possible.is_spike(given), given, values)
     return visit.choose(values)

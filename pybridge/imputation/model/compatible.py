@@ -63,7 +63,7 @@ class OutcomeModel:
 
         A direct regression puts an outlying outcome down to its covariate, and a compatible step
         seldom lets go of a value that fits the outcome. So a hole keeps its value with probability
-        R², of the outcome on the column, and otherwise is drawn from the column's own model as
+        R⁴, of the outcome on the column, and otherwise is drawn from the column's own model as
         the observed rows give it.
         """
         layout, name = self.layout, step.column.name
@@ -153,7 +153,7 @@ def _loosened(method: Draw, with_column: Array, outcome: int, visit: Visit) -> A
 
     explained = 1 - unexplained(with_column) / unexplained(visit.step.terms)
     current = state.drawn.get(name, state.cells[name])
-    kept = visit.random.uniform(current.shape[1]) < explained[:, None]
+    kept = visit.random.uniform(current.shape[1]) < explained[:, None] ** 2
     return np.where(kept, current, method(visit))
 
 

@@ -13,6 +13,8 @@ from pybridge.imputation.engine.bounds import Bounds
 from pybridge.imputation.engine.layout import Layout
 from pybridge.imputation.engine.scale import Curve, LogScale, scale_of_censored
 from pybridge.imputation.engine.visit import Step, Visit
+from pybridge.imputation.methods.polr import POLR
+from pybridge.imputation.methods.polyreg import POLYREG
 from pybridge.imputation.model.compatible import OutcomeModel
 from pybridge.imputation.model.pilot import Pilot, Shape
 from pybridge.imputation.model.predictors import Chooser
@@ -144,7 +146,8 @@ class Equations:
             scale=equation.shape.scale,
             within=equation.shape.within,
         )
-        if column.kind != "continuous" and len(step.support) == 1:
+        of_levels = column.kind != "continuous" or self.spec.methods[name] in (POLR, POLYREG)
+        if of_levels and len(step.support) == 1:
             return replace(step, method=_only_value)
         return step
 

@@ -18,11 +18,13 @@ from pybridge.formula.expression import Expression
 from pybridge.formula.formula import Formula, Term, columns_of
 from pybridge.formula.syntax import walk
 from pybridge.imputation.engine.bounds import Bounds, detection_limits
+from pybridge.imputation.engine.support import is_short_scale
 from pybridge.imputation.engine.visit import Draw
 from pybridge.imputation.methods import DEFAULTS, METHODS
 from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.negbin import NEGBIN
 from pybridge.imputation.methods.norm import MVN, TOBIT
+from pybridge.imputation.methods.polr import POLR
 from pybridge.imputation.model.conditions import Condition
 from pybridge.imputation.model.substantive import HAZARD, Substantive, as_survival, is_whole
 from pybridge.imputation.plan import DERIVED, ColumnPlan, Omission
@@ -219,8 +221,15 @@ class Specification:
     def _usual(self, name: str, kind: str) -> Method:
         if name in self.bounds and self.bounds[name].censored:
             return TOBIT
-        counted = self.substantive and self.substantive.model == "count" and name == self.outcome
-        return NEGBIN if counted and is_whole(self.table[name]) else DEFAULTS[kind]
+        column = self.table[name]
+        is_count = self.substantive and self.substantive.model == "count" and name == self.outcome
+        if is_count and is_whole(column):
+            return NEGBIN
+        # A residual added to a score of a few steps would spill into its rare ones.
+        short = is_short_scale(len(column.support), np.count_nonzero(~column.missing))
+        return (
+            POLR if kind == "continuous" and short and name not in self.bounds else DEFAULTS[kind]
+        )
 
     def _require_suitable(self, name: str, method: Method) -> None:
         bounds = self.bounds.get(name, Bounds())
