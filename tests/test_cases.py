@@ -64,7 +64,8 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
         return
     study = pb.analyze(data, expected["roles"]["outcome"], m=5, seed=1, bootstrap=0)
     page = pb.report(study, tmp_path / "report.html").read_text()
-    assert ">nan" not in page and "Decision path" in page
+    assert ">nan" not in page
+    assert "Decision path" in page
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,8 @@ def test_empty_rows_stay_aligned_and_change_no_estimate():
     ]
     assert len(imputed[0].complete(0).dropna()) == 206
     with_rows, without = (pb.fit("sbp ~ age + bmi", each) for each in imputed)
-    assert with_rows.n == 200 and with_rows.estimates == approx(without.estimates)
+    assert with_rows.n == 200
+    assert with_rows.estimates == approx(without.estimates)
 
 
 def test_sentinel_codes_stop_the_run():
@@ -118,9 +120,9 @@ def test_separation_is_named_and_penalised():
         pb.fit("delirium ~ age + ventilated", data),
         pb.isni("delirium ~ age + ventilated", data),
     ):
-        assert (
-            result.firth and "Separation: 'ventilated'" in said(result) and "Firth" in repr(result)
-        )
+        assert result.firth
+        assert "Separation: 'ventilated'" in said(result)
+        assert "Firth" in repr(result)
         assert 2 < table(result).loc["ventilated", "estimate"] < 8
 
 
@@ -138,13 +140,15 @@ def test_more_columns_than_rows():
     with pytest.raises(pb.PybridgeError, match=r"15 rows .* 25 columns.*subset"):
         pb.mcar_test(data)
     imputed = pb.impute(data, m=3, seed=1)
-    assert "reduced model" in said(imputed) and imputed.complete(0).notna().all(axis=None)
+    assert "reduced model" in said(imputed)
+    assert imputed.complete(0).notna().all(axis=None)
 
 
 def test_no_missing_data():
     data = case("no-missing-data")
     test = pb.mcar_test(data)
-    assert (test.df, test.p_value) == (0, None) and "nothing to test" in repr(test)
+    assert (test.df, test.p_value) == (0, None)
+    assert "nothing to test" in repr(test)
     assert (pb.isni("sbp ~ age", data).isni == 0).all()
     pooled, plain = (pb.fit("sbp ~ age + bmi", d).tidy() for d in (pb.impute(data, m=3), data))
     assert (pooled["fmi"] == 0).all()

@@ -138,7 +138,8 @@ def test_otherwise_fills_the_dead_and_a_stray_value_does_not():
     data = with_dropout(mortal())
     dead = data.alive == 0
     zeros = pb.impute(data, applies=ALIVE, otherwise={"y": 0}, m=1, **LONG).complete(0)
-    assert (zeros.y[dead] == 0).all() and (zeros.y[~dead] > 10).all()
+    assert (zeros.y[dead] == 0).all()
+    assert (zeros.y[~dead] > 10).all()
     data.loc[dead.idxmax(), "y"] = 19.0
     assert pb.impute(data, applies=ALIVE, m=1, **LONG).complete(0).y[dead].count() == 1
 

@@ -69,7 +69,8 @@ def test_a_cluster_gives_the_local_results_though_a_worker_dies(cluster, command
     there = pb.analyze(
         pb.demo_cohort(), "delirium", **options, scheduler=address, progress=kill_midway
     )
-    assert workers[0].poll() is not None and there.validation.failed == 0
+    assert workers[0].poll() is not None
+    assert there.validation.failed == 0
     assert (
         there.to_dict() == pb.analyze(pb.demo_cohort(), "delirium", **options, workers=1).to_dict()
     )

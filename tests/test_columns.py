@@ -117,7 +117,8 @@ def test_a_factor_coded_twice_counts_once():
     data = cohort()
     twice = data.assign(code=data["site"].map({"east": "z", "north": "y", "west": "x"}))
     once, again = pb.mcar_test(data), pb.mcar_test(twice)
-    assert again.df == once.df and again.statistic == pytest.approx(once.statistic)
+    assert again.df == once.df
+    assert again.statistic == pytest.approx(once.statistic)
     done = pb.impute(twice, m=2, seed=1).complete(0)
     assert len(done[["site", "code"]].drop_duplicates()) == 3
 

@@ -51,13 +51,17 @@ CALLS = {
 def test_every_result(name, tmp_path):
     data = cohort(200)
     result = CALLS[name](data)
-    assert data.equals(cohort(200)) and not data.attrs
+    assert data.equals(cohort(200))
+    assert not data.attrs
     before = result.to_dict()
     data.iloc[:, 0] = 0.0
     assert json.loads(json.dumps(before, allow_nan=False)) == result.to_dict()
-    assert pickle.loads(pickle.dumps(result)).to_dict() == before and before["format_version"] == 1
-    assert len(result.tidy()) and len(result.glance()) == 1
-    assert "nan" not in repr(result).split() and "<table" in result._repr_html_()
+    assert pickle.loads(pickle.dumps(result)).to_dict() == before
+    assert before["format_version"] == 1
+    assert len(result.tidy())
+    assert len(result.glance()) == 1
+    assert "nan" not in repr(result).split()
+    assert "<table" in result._repr_html_()
     page = pb.report(result, tmp_path / "report.html").read_text()
     assert all(part in page for part in ("<table", "Contents", "Methods", "Results", "Data hash"))
     assert "How the columns were read" in page
@@ -95,7 +99,8 @@ def test_no_deterministic_result_depends_on_units_origin_or_order(seed):
         figures(cohort(seed=seed)),
         figures(disguised(cohort(seed=seed), seed)),
     )
-    assert found == approx(expected, rel=1e-5, abs=1e-6) and again == selected
+    assert found == approx(expected, rel=1e-5, abs=1e-6)
+    assert again == selected
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -25,7 +25,8 @@ def one_column(make, n=400, seed=0):
 def test_intervals_cover_the_truth(name):
     """A quick run of benchmarks/imputation.py. The limits allow for its Monte Carlo error."""
     coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(60)])
-    assert coverage >= 84 and abs(bias) < 0.25 + 3 / np.sqrt(60)
+    assert coverage >= 84
+    assert abs(bias) < 0.25 + 3 / np.sqrt(60)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,8 @@ def test_the_event_reaches_the_imputation():
         interval(pb.analyze(data, "Surv(t, d)", **event, **options).stage_two.fit, "x")[0]
         for data, event in ((case.observed, {}), (worded, {"event": "died"}))
     )
-    assert one == approx(other, abs=0.02) and one == approx(1, abs=0.1)
+    assert one == approx(other, abs=0.02)
+    assert one == approx(1, abs=0.1)
 
 
 def test_the_family_reaches_the_imputation():
@@ -166,7 +168,8 @@ def test_values_that_do_not_apply_say_nothing_of_censoring():
     packs = pd.Series(smoker * random.integers(1, 40, 400)).mask(random.random(400) < 0.2)
     options = {"applies": {"packs": "smoker == 1"}, "bounds": {"packs": (1, 60)}, "m": 2} | QUICK
     imputed = pb.impute(pd.DataFrame({"smoker": 1 * smoker, "packs": packs}), **options)
-    assert imputed.plan.steps[0].method == "lrd" and "outside" not in said(imputed)
+    assert imputed.plan.steps[0].method == "lrd"
+    assert "outside" not in said(imputed)
 
 
 def test_of_many_auxiliaries_the_useful_ones_stay():
@@ -177,7 +180,8 @@ def test_of_many_auxiliaries_the_useful_ones_stay():
         reason=case.observed["x"].isna() + random.normal(size=400),
     )
     (step,) = pb.impute(data, formula=case.formula, m=1, **QUICK).plan.steps
-    assert {"y", "z", "proxy", "reason"} <= set(step.predictors) and len(step.predictors) < 10
+    assert {"y", "z", "proxy", "reason"} <= set(step.predictors)
+    assert len(step.predictors) < 10
 
 
 def test_values_below_a_detection_limit():
@@ -196,14 +200,16 @@ def test_censored_values_give_the_full_datas_slope(formula, everywhere):
     data = full.assign(conc=full["conc"].mask(conc < lod), lod=limits)
     imputed = pb.impute(data, formula=formula, bounds={"conc": (0, "lod")}, m=5, **QUICK)
     ours, truth = (interval(pb.fit("y ~ log(conc)", d), "log")[0] for d in (imputed, full))
-    assert ours == approx(truth, abs=0.04) and "censored" in said(imputed)
+    assert ours == approx(truth, abs=0.04)
+    assert "censored" in said(imputed)
 
 
 def test_a_censored_value_alone_is_no_empty_row():
     full = pd.Series(np.exp(np.random.default_rng(0).normal(size=2000)))
     imputed = pb.impute(pd.DataFrame({"conc": full.mask(full < 0.6)}), bounds={"conc": (0, 0.6)})
     fit = pb.fit("log(conc) ~ 1", imputed)
-    assert fit.n == 2000 and interval(fit, "(")[0] == approx(np.log(full).mean(), abs=0.03)
+    assert fit.n == 2000
+    assert interval(fit, "(")[0] == approx(np.log(full).mean(), abs=0.03)
 
 
 def test_a_column_as_a_plausible_bound():
@@ -212,7 +218,8 @@ def test_a_column_as_a_plausible_bound():
     onset = pd.Series(age - random.poisson(2, 500)).mask(random.random(500) < 0.3)
     imputed = pb.impute(pd.DataFrame({"age": age, "onset": onset}), bounds={"onset": (0, "age")})
     years = age[onset.isna()] - imputed.cells["onset"]
-    assert imputed.plan.steps[0].method == "lrd" and years.min() >= 0
+    assert imputed.plan.steps[0].method == "lrd"
+    assert years.min() >= 0
     assert years.mean() == approx(2, abs=0.4)
 
 
@@ -227,7 +234,8 @@ def test_a_missed_visit_is_not_below_the_limit(has_row):
     data.loc[missed, ["conc", "lod"]] = np.nan
     imputed = pb.impute(data if has_row else data[~missed], **options)
     done = imputed.complete(0)["conc"]
-    assert done.max() < 2 * conc.max() and said(imputed).count("censored") == 1
+    assert done.max() < 2 * conc.max()
+    assert said(imputed).count("censored") == 1
     assert done[(conc < 0.5) & ~missed].max() <= 0.5 < done[missed].median()
 
 

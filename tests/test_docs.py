@@ -34,7 +34,8 @@ def test_links_lead_somewhere():
     links = [
         (page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())
     ]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 
 def test_the_reference_lists_every_function_and_command():

@@ -50,7 +50,8 @@ def test_each_method_moves_the_dropouts_as_defined():
         gone * (gap - gap[last, None]), abs=0.2
     )
     moved = values["copy_reference"] - values["mar"]
-    assert moved[~gone[:, -1]] == approx(0) and 0 < moved[gone].mean() < (gone * gap)[gone].mean()
+    assert moved[~gone[:, -1]] == approx(0)
+    assert 0 < moved[gone].mean() < (gone * gap)[gone].mean()
 
 
 def test_a_pattern_mixture_is_the_weighted_mean_with_hedekers_variance():
@@ -71,7 +72,8 @@ def test_a_pattern_mixture_is_the_weighted_mean_with_hedekers_variance():
 def test_a_pattern_borrows_what_it_cannot_estimate():
     fit = pb.pattern_mixture("score ~ visit", trial(), model=SLOPES)
     slopes = fit.patterns[fit.patterns["term"] == "visit"].set_index("pattern")["estimate"]
-    assert slopes["Last seen at visit 0"] == slopes["Completed"] and "taken to equal" in said(fit)
+    assert slopes["Last seen at visit 0"] == slopes["Completed"]
+    assert "taken to equal" in said(fit)
 
 
 def test_the_joint_model_recovers_its_parameters_where_mar_does_not():
@@ -142,6 +144,5 @@ def test_long_data_are_imputed_with_numeric_arms_as_a_factor():
     formula = "score ~ factor(dose) * factor(visit)"
     imputed = pb.impute(data, id="id", time="visit", formula=formula, m=10, seed=1)
     pooled, direct = (pb.fit(formula, source, model=MMRM) for source in (imputed, data))
-    assert pooled.coefficients.to_numpy() == approx(
-        direct.estimates[0], abs=0.15
-    ) and "lacked" not in said(pooled)
+    assert pooled.coefficients.to_numpy() == approx(direct.estimates[0], abs=0.15)
+    assert "lacked" not in said(pooled)

@@ -18,7 +18,8 @@ def same(first, second):
 def test_every_method_fills_the_holes_and_nothing_else(method):
     data = cohort()
     done = pb.impute(data, m=2, iterations=3, method=method, seed=1).complete(1)
-    assert done.notna().all(axis=None) and done.where(data.notna()).equals(data)
+    assert done.notna().all(axis=None)
+    assert done.where(data.notna()).equals(data)
     assert all(set(done[name]) == set(data[name].dropna()) for name in ("smoker", "site", "grade"))
 
 
@@ -47,14 +48,16 @@ def test_matching_picks_evenly_among_them():
     data = pd.DataFrame({"x": x, "y": np.where(np.arange(540) < 40, x + 0.05 * np.cos(x), np.nan)})
     drawn = pb.impute(data, m=8, method="pmm", seed=1).cells["y"]
     values, counts = np.unique(drawn.round(), return_counts=True)
-    assert list(values) == [18, 19, 20, 21, 22] and counts / 4000 == approx([0.2] * 5, abs=0.025)
+    assert list(values) == [18, 19, 20, 21, 22]
+    assert counts / 4000 == approx([0.2] * 5, abs=0.025)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_intervals_cover_the_truth(scenario):
     """A quick run of benchmarks/coverage.py: 0.90 is 2.8 standard errors below 0.95."""
     found = coverage(scenario, replicates=150, m=5, workers=1)
-    assert (found["coverage"] >= 0.90).all() and (found["bias / SE"].abs() < 0.4).all()
+    assert (found["coverage"] >= 0.90).all()
+    assert (found["bias / SE"].abs() < 0.4).all()
 
 
 @pytest.mark.parametrize("name", ["smoker", "site", "grade"])
@@ -87,7 +90,8 @@ def test_bounds(method):
         bounds={"sbp": (135, None), "bmi": (26, 28)},
         seed=1,
     ).cells
-    assert cells["sbp"].min() >= 135 and 26 <= cells["bmi"].min() < cells["bmi"].max() <= 28
+    assert cells["sbp"].min() >= 135
+    assert 26 <= cells["bmi"].min() < cells["bmi"].max() <= 28
 
 
 @pytest.mark.parametrize("otherwise", [0.0, np.nan])
@@ -153,12 +157,14 @@ def test_nonlinear_terms_are_not_attenuated(crossing, formula, term, truth):
         ]
         for given in (None, formula)
     )
-    assert compatible == approx(truth, rel=0.12) and abs(plain) < 0.75 * abs(truth)
+    assert compatible == approx(truth, rel=0.12)
+    assert abs(plain) < 0.75 * abs(truth)
 
 
 def test_imputing_within_groups(crossing):
     fit = pb.fit("y ~ x * arm", pb.impute(crossing[["arm", "x", "y"]], m=5, by="arm", seed=1))
-    assert fit.coefficients["x:arm"] == approx(-2, abs=0.12) and "lacked" not in said(fit)
+    assert fit.coefficients["x:arm"] == approx(-2, abs=0.12)
+    assert "lacked" not in said(fit)
 
 
 def test_a_method_of_ones_own():
@@ -168,9 +174,8 @@ def test_a_method_of_ones_own():
 
     data = cohort()
     imputed = pb.impute(data, m=3, method={"bmi": hot_deck}, seed=1)
-    assert (
-        "bmi: hot_deck" in repr(imputed.plan) and np.isin(imputed.cells["bmi"], data["bmi"]).all()
-    )
+    assert "bmi: hot_deck" in repr(imputed.plan)
+    assert np.isin(imputed.cells["bmi"], data["bmi"]).all()
     with pytest.raises(pb.PybridgeError, match="must return an array of shape"):
         pb.impute(data, m=3, method={"site": lambda visit: hot_deck(visit) + 0.5})
 
@@ -181,13 +186,10 @@ def test_the_plan_gives_a_reason_for_everything_left_out():
         data, m=2, iterations=1, predictors={"sbp": "auto", "bmi": ["age"]}, seed=1
     ).plan
     steps = {step.column: step for step in plan.steps}
-    assert (
-        steps["sbp"].left_out["noise"] == "correlation below 0.1"
-        and "age" in steps["sbp"].predictors
-    )
-    assert (
-        steps["bmi"].predictors == ("age",) and steps["bmi"].left_out["sbp"] == "not in your list"
-    )
+    assert steps["sbp"].left_out["noise"] == "correlation below 0.1"
+    assert "age" in steps["sbp"].predictors
+    assert steps["bmi"].predictors == ("age",)
+    assert steps["bmi"].left_out["sbp"] == "not in your list"
     assert "id: not used (an identifier)" in repr(plan)
 
 
@@ -198,10 +200,12 @@ def test_chains_run_on_until_they_mix_and_say_so(monkeypatch):
     data.loc[:599, ["a", "nearly"]] = np.nan
     looping = {"predictors": {"a": ["b", "c", "nearly"]}, "seed": 1}
     imputed = pb.impute(data, **looping)
-    assert imputed.iterations > 10 and "mixed" in said(imputed)
+    assert imputed.iterations > 10
+    assert "mixed" in said(imputed)
     monkeypatch.setattr(engine, "MAX_SWEEPS", 10)
     capped = pb.impute(data, **looping)
-    assert "have not mixed for 'a'" in said(capped) and capped.tidy()["r_hat"].min() > 1.2
+    assert "have not mixed for 'a'" in said(capped)
+    assert capped.tidy()["r_hat"].min() > 1.2
     assert "have not mixed" in said(pb.fit("a ~ b", capped))
     assert pb.impute(cohort(), seed=1).iterations == 10
 
@@ -210,9 +214,8 @@ def test_the_fraction_of_missing_information_of_a_mean():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["x", "y"])
     data.loc[:799, "y"] = np.nan
     row = pb.impute(data, m=300, iterations=1, method="norm", seed=1).tidy().iloc[0]
-    assert row["fmi"] == approx(0.4, abs=0.06) and row["m_needed"] == approx(
-        1 + 200 * row["fmi"] ** 2, abs=1
-    )
+    assert row["fmi"] == approx(0.4, abs=0.06)
+    assert row["m_needed"] == approx(1 + 200 * row["fmi"] ** 2, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +247,8 @@ def test_an_interaction_survives_an_auxiliary_of_the_outcome_or_a_derived_column
         ("y ~ x * z", None) if way == "auxiliary" else ("y ~ x + z + xz", {"xz": "x * z"})
     )
     fit = pb.fit(formula, pb.impute(data, m=5, formula=formula, derived=derived, seed=1))
-    assert fit.estimates.mean(axis=0)[1:] == approx(1, abs=0.07) and "lacked" not in said(fit)
+    assert fit.estimates.mean(axis=0)[1:] == approx(1, abs=0.07)
+    assert "lacked" not in said(fit)
     assert "lacked" in said(
         pb.fit(formula, pb.impute(data, m=2, iterations=1, derived=derived, seed=1))
     )
@@ -262,9 +266,8 @@ def test_parts_agree_with_an_observed_score_or_category():
     data["obese"] = (data["bmi"] >= 30) * 1.0
     data.loc[:59, ["a", "b", "bmi"]] = np.nan
     done = pb.impute(data, m=2, derived={"obese": "bmi >= 30"}, seed=1).complete(0)
-    assert done[["a", "b"]].isin(range(4)).all(axis=None) and done[list("abcd")].sum(axis=1).equals(
-        done["total"]
-    )
+    assert done[["a", "b"]].isin(range(4)).all(axis=None)
+    assert done[list("abcd")].sum(axis=1).equals(done["total"])
     assert ((done["bmi"] >= 30) == done["obese"]).all()
     with pytest.raises(pb.PybridgeError, match="its units"):
         pb.impute(data, derived={"total": "(a + b + c + d) / 4"})

@@ -72,7 +72,8 @@ def test_a_strong_link_gives_the_maximum_of_the_exact_likelihood():
     theta = np.r_[fit.estimates[0], list(fit.components.values()), fit.hazard.estimates[0]]
     score, covariance = score_and_covariance(exact, theta)
     assert fit.figures["log_likelihood"] == approx(exact(theta), abs=1e-6)
-    assert (np.linalg.eigvalsh(covariance) > 0).all() and score @ covariance @ score < 1e-6
+    assert (np.linalg.eigvalsh(covariance) > 0).all()
+    assert score @ covariance @ score < 1e-6
     assert fit.combined.std_error == approx(np.sqrt(np.diagonal(covariance))[:4], rel=1e-3)
     assert exact(theta) == approx(-2421.386577, abs=1e-6)
     assert table(fit).loc["visit", "std_error"] == approx(0.10667, abs=1e-5)

@@ -59,9 +59,8 @@ def test_hers_tables(model, dropout):
         model=pb.GEE("pptid", "nvisit") if model == "gee" else pb.Mixed("pptid"),
     )
     estimates, errors = HERS_TABLES[model, dropout]
-    assert fit.estimates[0] == approx(estimates, abs=1e-4) and fit.combined.std_error == approx(
-        errors, abs=1e-5
-    )
+    assert fit.estimates[0] == approx(estimates, abs=1e-4)
+    assert fit.combined.std_error == approx(errors, abs=1e-5)
     if (model, dropout) == ("mixed", None):
         assert list(fit.components.values()) == approx([14.40895, 12.28843], abs=1e-5)
         assert fit.figures == approx({"subjects": 2761, "log_likelihood": -22872.471}, abs=1e-3)
@@ -75,7 +74,8 @@ def test_hers_table_11_2():
         predictors=["bmi", "csmker", "white", "sbp"],
     )
     fit = pb.fit("sbp ~ glucose + white + bmi", data)
-    assert fit.n == 1750 and "too narrow" in said(fit)
+    assert fit.n == 1750
+    assert "too narrow" in said(fit)
     assert table(fit).loc["glucose", ["estimate", "std_error"]].tolist() == approx(
         [0.0371107, 0.0127342], abs=1e-6
     )
@@ -87,10 +87,8 @@ def test_on_hers_imputation_repairs_gee_and_weighting_says_that_it_cannot():
     visit = comparison.tidy().query("term == 'nvisit'").set_index("method")
     assert visit.loc["GEE on the observed visits", "estimate"] == approx(-1.3208, abs=1e-4)
     assert visit.loc["Multiple imputation", "estimate"] == approx(0.28, abs=2 * 0.34)
-    assert (
-        np.isnan(visit.loc["Inverse probability weighting", "estimate"])
-        and comparison.mechanism.suggests == "MAR"
-    )
+    assert np.isnan(visit.loc["Inverse probability weighting", "estimate"])
+    assert comparison.mechanism.suggests == "MAR"
     with pytest.raises(
         pb.PybridgeError, match=r"Positivity fails: none of the \d+ .* previous sbp above 1[56]\d"
     ):
@@ -213,7 +211,8 @@ def test_dropout_is_told_from_gaps():
     y = [[1, 2, 3], [2, None, 4], [3, 4, None], [4, None, None], [5, 5, 7]]
     wide = pd.DataFrame(y, columns=list("abc")).assign(arm=list("xxyyy"))
     found = pb.dropout(pb.to_long(wide, {"y": list("abc")}), "y", id="id", time="visit", arm="arm")
-    assert (found.dropouts, found.with_gaps) == (2, 1) and found.trajectories.empty
+    assert (found.dropouts, found.with_gaps) == (2, 1)
+    assert found.trajectories.empty
     assert found.retention[["observed", "gap", "dropped_out"]].to_numpy().tolist() == [
         [2, 0, 0],
         [1, 1, 0],
@@ -237,7 +236,8 @@ def test_the_three_mechanisms_are_told_apart():
         (trial(3000), "MAR"),
     ]:
         found = pb.mechanism("score ~ arm + I(age > 60)", sample, id="id", time="visit")
-        assert found.suggests == expected and "never be ruled out" in repr(found)
+        assert found.suggests == expected
+        assert "never be ruled out" in repr(found)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -250,11 +250,9 @@ def test_imputation_respects_the_subjects_and_pools(model, tmp_path):
     )
     imputed.save(tmp_path / "long.pbi")
     fit = pb.fit("score ~ arm * visit", pb.load(tmp_path / "long.pbi"), model=model)
-    assert (
-        fit.n == 6000
-        and fit.estimates.mean(axis=0)[2:] == approx([1, 0.5], abs=0.12)
-        and "lacked" not in said(fit)
-    )
+    assert fit.n == 6000
+    assert fit.estimates.mean(axis=0)[2:] == approx([1, 0.5], abs=0.12)
+    assert "lacked" not in said(fit)
     assert imputed.complete(0).groupby("id")[["arm", "age"]].nunique().eq(1).all(axis=None)
 
 
@@ -313,7 +311,8 @@ def test_only_what_is_plainly_constant_is_carried_to_other_visits():
         age=data["age"].where(data["visit"] == 0),
     )
     done = pb.fill(data, "mean", columns=["score"], id="id", time="visit")
-    assert done["age"].notna().all() and done["lab"].count() == data["lab"].count()
+    assert done["age"].notna().all()
+    assert done["lab"].count() == data["lab"].count()
 
 
 def test_dropout_from_graded_outcomes_gets_a_remedy_that_works():

@@ -71,14 +71,16 @@ def test_hers_tables_11_1_and_11_8():
 
 def test_an_aliased_term_keeps_its_row():
     fit = pb.fit("sbp ~ age + I(12 * age + 5) + bmi", DATA)
-    assert np.isnan(fit.estimates[0, 2]) and "I(12 * age + 5)" in said(fit)
+    assert np.isnan(fit.estimates[0, 2])
+    assert "I(12 * age + 5)" in said(fit)
     assert np.allclose(table(fit).dropna(), table(pb.fit("sbp ~ age + bmi", DATA)))
 
 
 def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():
     data = pd.DataFrame({"x": [0] * 30 + [1] * 12, "y": [0] * 20 + [1] * 22})
     fit = pb.fit("y ~ x", data)
-    assert fit.firth and fit.coefficients["x"] == approx(np.log(12.5 / 0.5 * 20.5 / 10.5))
+    assert fit.firth
+    assert fit.coefficients["x"] == approx(np.log(12.5 / 0.5 * 20.5 / 10.5))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -105,16 +107,16 @@ def test_a_level_without_events_in_poisson_and_cox_models():
         return model.loglike([beta]) + 0.5 * np.log(-model.hessian([beta])[0, 0])
 
     beta = cox.estimates[0, 0]
-    assert cox.firth and penalised(beta) > max(penalised(beta - 0.01), penalised(beta + 0.01))
+    assert cox.firth
+    assert penalised(beta) > max(penalised(beta - 0.01), penalised(beta + 0.01))
 
 
 def test_the_event_is_stated_and_can_be_chosen():
     data = DATA.assign(state=np.where(DATA["died"], "dead", "living"))
     default, chosen = pb.fit("state ~ age", data), pb.fit("state ~ age", data, event="dead")
     assert "The event is state = 'living'" in said(default)
-    assert chosen.estimates == approx(-default.estimates) and chosen.estimates == approx(
-        pb.fit("died ~ age", data).estimates
-    )
+    assert chosen.estimates == approx(-default.estimates)
+    assert chosen.estimates == approx(pb.fit("died ~ age", data).estimates)
 
 
 @pytest.mark.parametrize(

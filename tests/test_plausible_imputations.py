@@ -24,7 +24,8 @@ def test_a_count_with_many_zeros_keeps_its_coefficient(formula, family):
     ours, truth = (pb.fit(formula, source, family=family) for source in (imputed, full))
     estimate, error = table(truth).loc["nodes", ["estimate", "std_error"]]
     assert table(ours).loc["nodes", "estimate"] == approx(estimate, abs=1.5 * error)
-    assert imputed.plan.model == "Cox" and "lacked" not in said(ours)
+    assert imputed.plan.model == "Cox"
+    assert "lacked" not in said(ours)
     assert imputed.tidy()["outside"].max() < 0.005
 
 
@@ -67,4 +68,5 @@ def test_a_small_delta_leaves_censored_values_below_their_limit():
     data, formula = pd.DataFrame({"x": x, "conc": conc.mask(conc < 0.7)}), "log(conc) ~ x"
     imputed = pb.impute(data, formula=formula, bounds={"conc": (None, 0.7)}, m=5, **QUICK)
     curve = table(pb.sensitivity(formula, imputed, delta={"conc": [-1e-3, 0, 1e-3]}))
-    assert np.ptp(curve.loc["x", "estimate"]) < 0.01 and imputed.cells["conc"].min() > 0
+    assert np.ptp(curve.loc["x", "estimate"]) < 0.01
+    assert imputed.cells["conc"].min() > 0

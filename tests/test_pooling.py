@@ -45,7 +45,8 @@ def test_any_statsmodels_result(model):
     assert pooled.coefficients.to_numpy() == approx(
         np.mean([np.ravel(r.params, "F") for r in results], axis=0)
     )
-    assert np.isfinite(pooled.tidy()["p_value"][:2]).all() and "Pooled" in repr(pooled)
+    assert np.isfinite(pooled.tidy()["p_value"][:2]).all()
+    assert "Pooled" in repr(pooled)
 
 
 def test_what_cannot_be_pooled():
@@ -101,10 +102,8 @@ def test_hers_table_11_3():
     published = np.array([2.930445, 0.0116979, 1.500637, 0.0836029])
     assert ((0.99 * low < published) & (published < 1.01 * high)).all()
     assert (fit.n, header["complete_df"], header["f_df1"]) == (1750, 1746, 3)
-    assert (
-        header["df_min"] < header["df_average"] < header["df_max"] < 1746
-        and 0 < header["average_rvi"] < 0.05
-    )
+    assert header["df_min"] < header["df_average"] < header["df_max"] < 1746
+    assert 0 < header["average_rvi"] < 0.05
 
 
 @pytest.mark.parametrize(
@@ -131,11 +130,9 @@ def test_what_the_imputation_model_lacked_is_noticed(options, formula, lacking):
 def test_a_survival_outcome_enters_through_its_hazard():
     data, formula = survival(3000), "Surv(time, status) ~ age + bmi"
     imputed = pb.impute(data, m=10, formula=formula, seed=1)
-    assert {"status", "(cumulative hazard)"} <= set(
-        imputed.plan.steps[0].predictors
-    ) and "time" in imputed.plan.steps[0].left_out
+    assert {"status", "(cumulative hazard)"} <= set(imputed.plan.steps[0].predictors)
+    assert "time" in imputed.plan.steps[0].left_out
     fit = pb.fit(formula, imputed)
-    assert fit.estimates.mean(axis=0) == approx([0.04, 0.15], abs=0.018) and "lacked" not in said(
-        fit
-    )
+    assert fit.estimates.mean(axis=0) == approx([0.04, 0.15], abs=0.018)
+    assert "lacked" not in said(fit)
     assert "lacked the cumulative hazard" in said(pb.fit(formula, pb.impute(data, m=2, seed=1)))

@@ -105,12 +105,15 @@ def test_doubts_can_be_settled(read):
 
 def test_words_that_only_look_alike_stay_apart(read):
     data = read("g,o2,zip\nAA,None,02139\nAa,Low,02139\naa,None,10001\nAA,Low,10001\n")
-    assert data["g"].nunique() == 3 and data["o2"].notna().all() and data["zip"][0] == "02139"
+    assert data["g"].nunique() == 3
+    assert data["o2"].notna().all()
+    assert data["zip"][0] == "02139"
 
 
 def test_repairs_are_noticed(read):
     notices = said(pb.patterns(read(RESAVINGS["sas"].replace("140.0,east", "140.0,EAST"))))
-    assert "'.' (1 cell) was read as missing" in notices and "1 cell joined a level" in notices
+    assert "'.' (1 cell) was read as missing" in notices
+    assert "1 cell joined a level" in notices
 
 
 def test_a_stray_word_stops_only_a_run_that_uses_it(read):
@@ -150,7 +153,8 @@ def test_labels_and_declared_missing_values(tmp_path):
     for name in ("d.sav", "d.dta"):
         found = pb.read(tmp_path / name)
         assert list(found["pain"].cat.categories) == ["none", "some", "bad"]
-        assert found.isna().sum().tolist() == [1, 1] and found["sbp"].sum() == 637
+        assert found.isna().sum().tolist() == [1, 1]
+        assert found["sbp"].sum() == 637
         assert pb.read(tmp_path / name, missing={"pain": 3})["pain"].count() == 3
         assert "Systolic" in pb.report(pb.patterns(found), tmp_path / "r.html").read_text()
 
@@ -185,7 +189,8 @@ def test_no_alarm_on_real_studies(name):
 def test_real_stata_and_spss_files():
     meningitis, electric = pb.read(real("abm.dta")), pb.read(real("electric.sav"))
     assert list(meningitis["sex"].cat.categories) == ["male", "female"]
-    assert electric["DAYOFWK"].count() == 110 and electric["DAYOFWK"].cat.categories[0] == "SUNDAY"
+    assert electric["DAYOFWK"].count() == 110
+    assert electric["DAYOFWK"].cat.categories[0] == "SUNDAY"
 
 
 @pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow", "object", "category"])

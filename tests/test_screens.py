@@ -49,10 +49,8 @@ def test_isni_on_imputations_keeps_the_outcome_missing_and_averages():
     each = [
         pb.isni("died ~ bmi + site", d.assign(died=data["died"]), **options).isni for d in imputed
     ]
-    assert (
-        result.isni == approx(np.mean(each, axis=0))
-        and result.n_missing == data["died"].isna().sum()
-    )
+    assert result.isni == approx(np.mean(each, axis=0))
+    assert result.n_missing == data["died"].isna().sum()
     assert "understates" in said(pb.isni("died ~ bmi", data))
 
 
@@ -60,7 +58,8 @@ def test_little_with_one_incomplete_column_is_a_two_sample_comparison():
     data = cohort()[["age", "bmi"]]
     between = data.groupby(data["bmi"].isna())["age"].transform("mean").var(ddof=0)
     test = pb.mcar_test(data)
-    assert test.statistic == approx(len(data) * between / data["age"].var(ddof=0)) and test.df == 1
+    assert test.statistic == approx(len(data) * between / data["age"].var(ddof=0))
+    assert test.df == 1
     assert test.tidy()["contribution"].sum() == approx(test.statistic)
 
 
@@ -79,9 +78,8 @@ def test_pairs_never_observed_together():
     data = cohort(holes=False)[["age", "bmi", "sbp"]]
     data.loc[:199, "bmi"], data.loc[200:, "sbp"] = np.nan, np.nan
     test = pb.mcar_test(data)
-    assert test.statistic == approx(
-        pb.mcar_test(data[["age", "bmi"]]).statistic
-    ) and "bmi with sbp" in said(test)
+    assert test.statistic == approx(pb.mcar_test(data[["age", "bmi"]]).statistic)
+    assert "bmi with sbp" in said(test)
     assert np.isnan(pb.em(data).covariance.loc["bmi", "sbp"])
 
 

@@ -35,7 +35,8 @@ def at(result, **where):
 def test_delta_zero_is_the_analysis_under_mar(formula, column):
     result = pb.sensitivity(formula, cohort(), delta={column: [-1, 0, 1]}, m=4, seed=2)
     expected = pb.fit(formula, pb.impute(cohort(), formula=formula, m=4, seed=2)).tidy()
-    assert list(result.tidy()) == ["delta", *expected] and at(result, delta=0).equals(expected)
+    assert list(result.tidy()) == ["delta", *expected]
+    assert at(result, delta=0).equals(expected)
     assert not np.allclose(at(result, delta=1)["estimate"], expected["estimate"])
     shift = result.curves[0].shift
     assert np.array_equal(shift(np.zeros(1)), result.imputations.cells[column])
@@ -92,7 +93,8 @@ def test_a_repeated_binary_outcome_is_shifted_given_the_other_visits():
     result = pb.sensitivity("high ~ arm * visit", data, model=model, delta=[1], m=10, seed=1)
     before, after = (result.curves[0].shift(np.array([d])).mean(axis=0) for d in (0.0, 1.0))
     baseline = data.groupby("id")["high"].transform("first").to_numpy()[lost]
-    assert (after >= before).all() and 0.08 < (after - before).mean() < 0.2
+    assert (after >= before).all()
+    assert 0.08 < (after - before).mean() < 0.2
     assert (after - before)[baseline == 0].mean() > (after - before)[baseline == 1].mean()
 
 
@@ -105,7 +107,8 @@ def test_at_the_tipping_point_p_is_five_percent(grid):
     )
     found = pb.sensitivity(formula, imputed, delta={"score": {"drug": grid}}, **options)
     point = found.tipping_points.iloc[0]
-    assert point["term"] == "placebo vs drug at visit 3" and "higher" in point["sentence"]
+    assert point["term"] == "placebo vs drug at visit 3"
+    assert "higher" in point["sentence"]
     again = pb.sensitivity(
         formula, imputed, delta={"score": {"drug": [point["significance"]]}}, **options
     )
@@ -128,7 +131,8 @@ def test_the_usual_grids_are_readable():
 
 def test_counts_are_not_shifted_below_zero():
     result = pb.sensitivity("visits ~ age", cohort(), family="poisson", delta=[-5], m=3, seed=1)
-    assert result.curves[0].shift(np.array([-5.0])).min() == 0 and "down past 0" in said(result)
+    assert result.curves[0].shift(np.array([-5.0])).min() == 0
+    assert "down past 0" in said(result)
 
 
 def test_hers_passes_through_the_full_data_effect_at_the_true_delta():
@@ -145,7 +149,8 @@ def test_hers_passes_through_the_full_data_effect_at_the_true_delta():
     truth = data.loc[lost, "sbp"].mean() - result.imputations.cells["sbp"].mean()
     grid, rows = result.curves[0].along(0, "nvisit")
     full = pb.fit(formula, data, model=model).coefficients["nvisit"]
-    assert truth > 10 and result.fit.coefficients["nvisit"] < -8
+    assert truth > 10
+    assert result.fit.coefficients["nvisit"] < -8
     assert np.interp(full, rows["estimate"], grid) == approx(truth, abs=0.1)
 
 
@@ -153,7 +158,8 @@ def test_hers_passes_through_the_full_data_effect_at_the_true_delta():
 def test_the_true_departure_recovers_the_truth(scenario):
     """A quick run of benchmarks/coverage.py: 0.88 is 3.2 standard errors below 0.95."""
     found = coverage(scenario, replicates=100, m=5, workers=1)
-    assert (found["coverage"] >= 0.88).all() and (found["bias / SE"].abs() < 0.4).all()
+    assert (found["coverage"] >= 0.88).all()
+    assert (found["bias / SE"].abs() < 0.4).all()
 
 
 @pytest.mark.parametrize("imputed", [False, True])
@@ -202,7 +208,8 @@ def test_analyze_says_what_would_overturn_each_risk_factor(tmp_path):
     y = np.where(random.random(800) < expit(2 * x), np.nan, 0.5 * x + z + random.normal(size=800))
     study = pb.analyze(pd.DataFrame({"y": y, "x": x, "z": z}), "y", m=5, seed=1, bootstrap=0)
     points = study.sensitivity.tipping_points.set_index("term")
-    assert study.decision.robust is False and set(points.index) == set(study.final.selected)
+    assert study.decision.robust is False
+    assert set(points.index) == set(study.final.selected)
     assert -2 < points.loc["x", "sign"] < points.loc["x", "significance"] < 0
     assert points.loc["x", "sentence"] in pb.report(study, tmp_path / "r.html").read_text()
     cox = pb.analyze(survival(), "Surv(time, status)", keep=["bmi"], m=5, seed=1, bootstrap=0)
@@ -266,4 +273,5 @@ def test_an_effect_that_tips_both_ways_says_so():
     data.loc[::3, "bmi"] = np.nan
     result = pb.sensitivity("sbp ~ bmi", data, delta={"bmi": range(-40, 41, 4)}, m=3, seed=1)
     point = result.tipping_points.iloc[0]
-    assert point["significance"] * point["opposite"] < 0 and ", or about" in point["sentence"]
+    assert point["significance"] * point["opposite"] < 0
+    assert ", or about" in point["sentence"]

@@ -24,9 +24,8 @@ def test_cells_go_by_the_stated_model(options, slopes):
     holed = pb.ampute(WHOLE, "bmi", rate=0.25, strength=1.5, seed=1, **options)
     lost = holed["bmi"].isna()
     fit = pb.fit("lost ~ scale(age) + scale(bmi) + scale(sbp)", WHOLE.assign(lost=lost))
-    assert lost.mean() == approx(0.25, abs=0.01) and fit.estimates[0, 1:] == approx(
-        slopes, abs=0.09
-    )
+    assert lost.mean() == approx(0.25, abs=0.01)
+    assert fit.estimates[0, 1:] == approx(slopes, abs=0.09)
     assert holed.fillna(WHOLE).equals(WHOLE)
 
 
@@ -38,7 +37,8 @@ def test_dropout_is_monotone_and_follows_the_stated_visit(mechanism, slopes):
         shuffled, "score", mechanism=mechanism, rate=0.4, id="id", time="visit", seed=1
     )
     found = pb.dropout(holed, "score", id="id", time="visit")
-    assert found.with_gaps == 0 and found.dropouts / 8000 == approx(0.4, abs=0.015)
+    assert found.with_gaps == 0
+    assert found.dropouts / 8000 == approx(0.4, abs=0.015)
     z, lost = data["score"] / data["score"].std(), holed["score"].sort_index().isna()
     risk = data.assign(now=z, before=z.shift(), lost=lost)[
         (data["visit"] > 0) & ~lost.shift(fill_value=True)
@@ -70,12 +70,10 @@ def test_the_demo_design_counts_true_and_false_risk_factors():
     result = pb.simulate(replicates=30, seed=1, workers=1)
     found, rates = result.selection.set_index("method"), result.selection_rates
     real = rates[rates["truth"] != 0]
-    assert len(real) == 4 and real["two_stage"].sum() == approx(
-        found.loc["two_stage", "true_found"]
-    )
-    assert (
-        found["true_found"].idxmax() == "full_data_selection" and (found["false_found"] < 0.7).all()
-    )
+    assert len(real) == 4
+    assert real["two_stage"].sum() == approx(found.loc["two_stage", "true_found"])
+    assert found["true_found"].idxmax() == "full_data_selection"
+    assert (found["false_found"] < 0.7).all()
 
 
 def test_a_method_that_fails_is_counted():
@@ -109,7 +107,8 @@ def test_refusals(call, message):
 def test_littles_test_keeps_its_size_where_chi_square_does_not():
     """A quick run of benchmarks/validity.py."""
     usual, ours = size("Log-normal, some small patterns", 80, workers=1)
-    assert usual > 0.15 and ours <= 0.11
+    assert usual > 0.15
+    assert ours <= 0.11
     assert np.ptp(size("Normal, few patterns", 40, workers=1)) == 0
 
 

@@ -27,7 +27,8 @@ def test_a_round_trip_loses_nothing(tmp_path):
     imputed = pb.impute(awkward(), m=3, seed=1)
     imputed.save(tmp_path / "saved.pbi")
     loaded = pb.load(tmp_path / "saved.pbi")
-    assert loaded.to_dict() == imputed.to_dict() and loaded.labels == {"sbp": "Systolic"}
+    assert loaded.to_dict() == imputed.to_dict()
+    assert loaded.labels == {"sbp": "Systolic"}
     for ours, theirs in zip(imputed, loaded, strict=True):
         assert_frame_equal(ours, theirs, check_exact=True)
 
@@ -40,7 +41,8 @@ def test_the_stored_example_of_version_1_opens_whole():
     )
     assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
     assert (loaded.m, loaded.seed, loaded.traces["bmi"].shape) == (2, 1, (2, 2, 3))
-    assert loaded.plan.steps[0].method == "pmm" and pb.fit("sbp ~ grade", loaded).n == 60
+    assert loaded.plan.steps[0].method == "pmm"
+    assert pb.fit("sbp ~ grade", loaded).n == 60
 
 
 def test_the_stored_example_of_version_2_opens_whole():
@@ -86,9 +88,8 @@ def test_stata_gets_what_mi_import_flong_needs(tmp_path):
         m: list(range(1, 51)) for m in range(3)
     }
     assert all(name.isidentifier() and long[name].dtype.kind in "if" for name in long)
-    assert long.query("mi_m == 0")["site"].isna().any() and long.query("mi_m > 0").notna().all(
-        axis=None
-    )
+    assert long.query("mi_m == 0")["site"].isna().any()
+    assert long.query("mi_m > 0").notna().all(axis=None)
 
 
 def test_a_long_table_that_is_not_imputations_is_refused():

@@ -67,14 +67,16 @@ def test_every_branch_of_the_decision(chance, answers, headline, robust):
 
 def test_with_no_auxiliaries_named_unselected_candidates_stand_in():
     study = pb.analyze(holed(lambda d: expit(2 * d["x"])), "y", m=5, seed=1, bootstrap=0)
-    assert study.screens.auxiliary == ("noise",) and "noise" in study.screens.isni_auxiliary.terms
+    assert study.screens.auxiliary == ("noise",)
+    assert "noise" in study.screens.isni_auxiliary.terms
     assert "noise" in study.screens.isni_missingness.missing_model
 
 
 def test_with_nothing_missing_it_is_the_ordinary_analysis():
     data = cohort(holes=False)
     study = pb.analyze(data, "sbp", candidates=["age", "bmi"], bootstrap=0)
-    assert "Nothing is missing" in repr(study) and study.stage_two is None
+    assert "Nothing is missing" in repr(study)
+    assert study.stage_two is None
     assert study.final.fit.estimates == approx(
         pb.fit(f"sbp ~ {'+'.join(study.final.selected)}", data).estimates
     )
@@ -130,11 +132,11 @@ def test_a_survival_outcome(candidates, tmp_path):
 
 def test_the_demo_follows_the_papers_design():
     data = pb.demo_cohort()
-    assert data.shape == (300, 12) and data["delirium"].isna().sum() == 90
+    assert data.shape == (300, 12)
+    assert data["delirium"].isna().sum() == 90
     assert (data.loc[data["delirium"].isna(), "apache"] > data["apache"].mean()).all()
-    assert data["dementia_iqcode"].corr(data["dementia_chart"]) > 0.4 and "synthetic" in said(
-        pb.patterns(data)
-    )
+    assert data["dementia_iqcode"].corr(data["dementia_chart"]) > 0.4
+    assert "synthetic" in said(pb.patterns(data))
     many = pd.concat([pb.demo_cohort(seed, complete=True) for seed in range(100)])
     fit = pb.fit(f"delirium ~ {'+'.join(TRUE_EFFECTS)}", many)
     assert fit.estimates[0, 1:] == approx(list(TRUE_EFFECTS.values()), abs=0.1)

@@ -45,9 +45,8 @@ def test_linear_checks_equal_statsmodels():
         influence.hat_matrix_diag,
         influence.cooks_distance[0],
     ]
-    assert approx(np.array(expected)) == checks.rows.to_numpy().T and checks.rows.index.equals(
-        data.index
-    )
+    assert approx(np.array(expected)) == checks.rows.to_numpy().T
+    assert checks.rows.index.equals(data.index)
     assert list(checks.inflation["vif"]) == approx(
         [variance_inflation_factor(exog, j) for j in (1, 2, 3)]
     )
@@ -93,7 +92,8 @@ def test_pure_noise_is_corrected_to_chance(limits):
         return measures(study.validation).loc["auc", ["apparent", "corrected"]]
 
     apparent, corrected = np.mean([figures(seed) for seed in range(6)], axis=0)
-    assert apparent > 0.6 and corrected == approx(0.5, abs=0.045)
+    assert apparent > 0.6
+    assert corrected == approx(0.5, abs=0.045)
 
 
 def test_the_bootstrap_finds_the_selection_bias_and_does_not_depend_on_workers():
@@ -106,14 +106,18 @@ def test_the_bootstrap_finds_the_selection_bias_and_does_not_depend_on_workers()
         found.selection.set_index("candidate")["share"],
         found.coefficients.set_index("term")["bias"],
     )
-    assert found.resamples == 200 and list(found.tidy()) == [
+    assert found.resamples == 200
+    assert list(found.tidy()) == [
         "measure",
         "apparent",
         "optimism",
         "corrected",
     ]
-    assert share["strong"] == 1 and 0.25 < share["weak"] < 0.75 and share["noise"] < 0.12
-    assert abs(bias["strong"]) < 0.015 and bias["weak"] > 0.025
+    assert share["strong"] == 1
+    assert 0.25 < share["weak"] < 0.75
+    assert share["noise"] < 0.12
+    assert abs(bias["strong"]) < 0.015
+    assert bias["weak"] > 0.025
     assert found.to_dict() == pb.analyze(data, "y", seed=1, workers=2).validation.to_dict()
 
 
@@ -136,7 +140,8 @@ def test_subjects_are_resampled_whole():
 def test_failed_resamples_are_counted_and_shown(tmp_path):
     data = pd.DataFrame({"y": 1 * (np.arange(40) % 20 == 7), "x": np.cos(np.arange(40))})
     study = pb.analyze(data, "y", keep=["x"], bootstrap=60, seed=1, workers=1)
-    assert 0 < study.validation.failed < 20 and "resamples failed" in said(study)
+    assert 0 < study.validation.failed < 20
+    assert "resamples failed" in said(study)
     assert "Failed resamples" in pb.report(study, tmp_path / "r.html").read_text()
 
 
@@ -166,7 +171,8 @@ def test_ctrl_c_during_the_bootstrap_still_writes_the_report(tmp_path):
     assert any("left" in text for text in run.stderr)
     time.sleep(0.3)
     os.killpg(run.pid, signal.SIGINT)
-    assert "Traceback" not in run.communicate(timeout=120)[1] and run.returncode == 1
+    assert "Traceback" not in run.communicate(timeout=120)[1]
+    assert run.returncode == 1
     assert "the model is not validated" in (tmp_path / "r.html").read_text()
 
 
@@ -270,4 +276,5 @@ def test_a_level_that_the_model_could_not_estimate_is_not_scored():
 
 def test_a_tiny_external_study_gets_a_warning_and_a_possible_interval():
     found = pb.validate(pb.fit("died ~ age + bmi", cohort()), cohort(14, 2, holes=False), seed=1)
-    assert "only 14 observed" in said(found) and measures(found).loc["auc", "conf_high"] <= 1
+    assert "only 14 observed" in said(found)
+    assert measures(found).loc["auc", "conf_high"] <= 1

@@ -24,10 +24,10 @@ def test_saturated_weights_give_the_stratified_mean_and_its_variance():
         strata["mean"] - mean
     ) ** 2 / 4000
     fit = pb.ipw("sbp ~ 1", data, missing_model="~ smoker")
-    assert fit.estimates[0, 0] == approx(mean) and fit.covariances[0, 0, 0] == approx(
-        variance, rel=0.003
-    )
-    assert fit.balance["weighted"][0] == approx(0, abs=1e-8) and fit.balance["unweighted"][0] < -0.2
+    assert fit.estimates[0, 0] == approx(mean)
+    assert fit.covariances[0, 0, 0] == approx(variance, rel=0.003)
+    assert fit.balance["weighted"][0] == approx(0, abs=1e-8)
+    assert fit.balance["unweighted"][0] < -0.2
     weights = (strata["size"] / strata["count"]).repeat(strata["count"])
     assert fit.figures["effective_n"] == approx(weights.sum() ** 2 / (weights**2).sum())
 
@@ -56,7 +56,8 @@ def test_stage_two_can_weight(tmp_path):
         seed=1,
         bootstrap=0,
     )
-    assert study.decision.headline == "weighted" and set(study.final.selected) == {
+    assert study.decision.headline == "weighted"
+    assert set(study.final.selected) == {
         "age",
         "bmi",
         "smoker",
@@ -67,7 +68,8 @@ def test_stage_two_can_weight(tmp_path):
     fallback = pb.analyze(
         case("level-only-where-outcome-missing"), "sbp", weighting=True, m=3, seed=1, bootstrap=0
     )
-    assert fallback.stage_two.fit.pooled and "imputes instead" in said(fallback)
+    assert fallback.stage_two.fit.pooled
+    assert "imputes instead" in said(fallback)
 
 
 def test_comparing_methods_on_cross_sectional_data():
@@ -134,7 +136,8 @@ def test_each_command_equals_its_function(command, arguments, call):
         arguments[0], "t.csv", *arguments[1:], *LONG, "--json", "-o", "r.html", "-o", "r.csv"
     )
     result = call(pb.read("t.csv"))
-    assert json.loads(run.stdout) == result.to_dict() and "nan" not in repr(result).split()
+    assert json.loads(run.stdout) == result.to_dict()
+    assert "nan" not in repr(result).split()
     assert ">nan" not in Path("r.html").read_text()
 
 
@@ -151,7 +154,8 @@ def test_weighting_repairs_gee_under_mar_dropout():
         coverage(f"dropout, {kind} GEE", 100, workers=1) for kind in ("plain", "weighted")
     )
     assert plain.loc["visit", "bias / SE"] < -2
-    assert (weighted["coverage"] >= 0.89).all() and (weighted["bias / SE"].abs() < 0.35).all()
+    assert (weighted["coverage"] >= 0.89).all()
+    assert (weighted["bias / SE"].abs() < 0.35).all()
 
 
 def test_those_lost_before_the_first_visit_are_weighted_for():
@@ -180,9 +184,8 @@ def test_a_stray_hole_does_not_keep_the_outcome_out_of_the_weights():
         sbp=data["sbp"].mask(data.index == (row := data["bmi"].first_valid_index()))
     )
     fit = pb.ipw("sbp ~ bmi", holed)
-    assert fit.estimates == approx(
-        pb.ipw("sbp ~ bmi", data.drop(row)).estimates
-    ) and "Set aside" in said(fit)
+    assert fit.estimates == approx(pb.ipw("sbp ~ bmi", data.drop(row)).estimates)
+    assert "Set aside" in said(fit)
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,8 @@ def test_isni_against_its_package(r):
 
 def test_naniars_overflow_is_named_not_blamed_on_us():
     check = pb.check_r(pb.mcar_test(case("forty-incomplete-columns")))
-    assert check.counts["reference_fault"] == 1 and "31 columns" in repr(check)
+    assert check.counts["reference_fault"] == 1
+    assert "31 columns" in repr(check)
     result = pb.mcar_test(case("forty-incomplete-columns"))
     assert not pb.check_r(replace(result, statistic=1.01 * result.statistic)).ok
 

@@ -25,7 +25,8 @@ def test_a_perturbed_result_differs_with_exit_code_3(command, monkeypatch):
     cohort().to_csv("d.csv", index=False)
     arguments = ("fit", "d.csv", "died ~ age", "--check-r", "--json", "-o", "r.html")
     rows = json.loads(command(*arguments).stdout)["r_check"]
-    assert {row["verdict"] for row in rows} == {"agree"} and {
+    assert {row["verdict"] for row in rows} == {"agree"}
+    assert {
         "reference",
         "quantity",
         "native",
@@ -72,7 +73,8 @@ def test_r_may_hang_crash_or_fail(script, fault, message):
         with pytest.raises(RError, match=message):
             session.call(script, fault, {})
         second = int(session.call(script, "pid", {})["pid"][0])
-    assert not psutil.pid_exists(first) and not psutil.pid_exists(second)
+    assert not psutil.pid_exists(first)
+    assert not psutil.pid_exists(second)
 
 
 def test_a_busy_worker_dies_with_its_parent(script):
@@ -100,7 +102,8 @@ def test_ctrl_c_during_the_check_loses_no_native_result(command, monkeypatch):
     assert json.loads(
         command("mcar", "d.csv", "--check-r", "--json", "-o", "r.html", code=1).stdout
     )["df"]
-    assert "chi-square" in Path("r.html").read_text() and set(psutil.Process().children()) <= before
+    assert "chi-square" in Path("r.html").read_text()
+    assert set(psutil.Process().children()) <= before
 
 
 def test_the_users_own_r_is_preferred(monkeypatch, command):
@@ -112,7 +115,8 @@ def test_the_users_own_r_is_preferred(monkeypatch, command):
     monkeypatch.setenv("PYBRIDGE_HOME", "nowhere")
     monkeypatch.setattr(runtime, "find_spec", lambda name: True)
     monkeypatch.setattr(sys, "executable", str(stand_in.python))
-    assert "your own R" in command("r", "status").stdout and pb.check_r(pb.mcar_test(cohort())).ok
+    assert "your own R" in command("r", "status").stdout
+    assert pb.check_r(pb.mcar_test(cohort())).ok
 
 
 def test_an_interrupted_then_doubled_installation_recovers(tmp_path, monkeypatch):
@@ -128,10 +132,10 @@ def test_an_interrupted_then_doubled_installation_recovers(tmp_path, monkeypatch
         runtime.find_runtime()
     both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     messages = "".join(process.communicate()[1] for process in both)
-    assert [process.returncode for process in both] == [0, 0] and messages.count(
-        "R is installed."
-    ) == 1
-    assert "isni package is not installed" in messages and pb.check_r(pb.mcar_test(cohort())).ok
+    assert [process.returncode for process in both] == [0, 0]
+    assert messages.count("R is installed.") == 1
+    assert "isni package is not installed" in messages
+    assert pb.check_r(pb.mcar_test(cohort())).ok
 
 
 def test_a_package_that_the_platform_lacks_does_not_stop_the_others():

@@ -100,10 +100,11 @@ def test_r_files_keep_factors_labels_dates_and_missing_values(r, tmp_path):
     with pytest.raises(pb.PybridgeError, match="more than one data frame"):
         pb.read(path)
     data = pb.read(path, sheet="trial")
-    assert data.isna().sum().tolist() == [1, 1, 0, 1, 1, 1] and data["day"][0] == pd.Timestamp(
-        "2020-01-02"
-    )
-    assert data["pain"].cat.ordered and data["sex"][0] == "woman" and data["word"][0] == "é"
+    assert data.isna().sum().tolist() == [1, 1, 0, 1, 1, 1]
+    assert data["day"][0] == pd.Timestamp("2020-01-02")
+    assert data["pain"].cat.ordered
+    assert data["sex"][0] == "woman"
+    assert data["word"][0] == "é"
     assert pb.patterns(data).labels == {"n": "Count"}
 
 
@@ -169,7 +170,8 @@ def test_we_pool_mices_imputations(r, tmp_path, command):
     expected = r(code, folder=str(tmp_path))["t"]
     for name, reader in [("mids.rds", pb.read_mids), ("long.csv", pb.from_long)]:
         fit = pb.fit("chl ~ age + hyp", reader(tmp_path / name))
-        assert np.diag(fit.covariance) == approx(expected) and "lacked" not in said(fit)
+        assert np.diag(fit.covariance) == approx(expected)
+        assert "lacked" not in said(fit)
         assert command("fit", name, "chl ~ age + hyp").stdout.strip() == fit.text()
 
 

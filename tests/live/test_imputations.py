@@ -82,7 +82,8 @@ def test_fractional_shifts_of_a_whole_score_agree():
         m=3,
         seed=1,
     )
-    assert shifted.curves[0].shift.dithered and pb.check_r(shifted).agrees
+    assert shifted.curves[0].shift.dithered
+    assert pb.check_r(shifted).agrees
 
 
 def test_groups_and_mices_methods_among_ours():

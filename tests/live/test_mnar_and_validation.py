@@ -88,9 +88,8 @@ def test_optimism_agrees_with_rms_validate():
         data, "died", keep=data.columns.drop("died"), bootstrap=500, seed=1, workers=1
     )
     rows = pb.check_r(study).tidy().query("reference == 'rms'")
-    assert (
-        list(rows["verdict"]) == ["agree"] * 3 and (rows["tolerance"] < rows["r"].abs() / 3).all()
-    )
+    assert list(rows["verdict"]) == ["agree"] * 3
+    assert (rows["tolerance"] < rows["r"].abs() / 3).all()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +98,8 @@ def test_optimism_agrees_with_rms_validate():
 )
 def test_fit_checks_and_external_validation(formula, family):
     fit = pb.fit(formula, pb.impute(cohort(), m=3, seed=1), family=family)
-    assert agreeing(fit.checks()) and agreeing(pb.validate(fit, cohort(seed=1), m=3, seed=1))
+    assert agreeing(fit.checks())
+    assert agreeing(pb.validate(fit, cohort(seed=1), m=3, seed=1))
 
 
 def test_cox_checks_and_a_simulation():
