@@ -1,6 +1,7 @@
 """Data that the tests share."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,30 @@ def real(name):
 
 def case(name, **options):
     return pb.read(DATA / "cases" / f"{name}.csv", **options)
+
+
+@cache
+def _source():
+    return "".join(path.read_text("utf-8") for path in (ROOT / "pybridge").rglob("*.py"))
+
+
+def noticed(result, *codes):
+    """The notices that have these codes. A misspelt code must not pass for an absent notice."""
+    assert [code for code in codes if f'"{code}"' not in _source()] == []
+    return [one for one in result.notices if one.code in codes]
+
+
+def notice(result, code):
+    """The one notice that has this code."""
+    found = noticed(result, code)
+    assert len(found) == 1, result.notices
+    return found[0]
+
+
+def lacked(fit):
+    """The codes of the notices about what the imputation model lacked."""
+    codes = "imputation_lacked_column", "imputation_lacked_hazard", "imputation_lacked_term"
+    return [one.code for one in noticed(fit, *codes)]
 
 
 def said(result):

@@ -11,7 +11,7 @@ from pybridge.mnar.reference import _draw_parameters
 from pybridge.models.estimators.standardised import Standardised
 from pybridge.models.regression import Regression
 from pybridge.models.sample import Sample
-from tests.support import DATA, cohort, real, said, table
+from tests.support import DATA, cohort, notice, real, table
 
 MMRM, WEEKS = pb.MMRM("id", "visit"), pb.MMRM("id", "week")
 FORMULA = "score ~ arm * factor(visit)"
@@ -71,7 +71,8 @@ def test_a_numeric_arm_has_one_slope():
     found = fit.differences("dose")
     assert found.terms == tuple(f"dose per unit at visit {j}" for j in range(4))
     assert found.estimates[0, 0] == approx(fit.coefficients["dose"])
-    assert "factor(dose)" in said(found)
+    assert notice(found, "arm_is_numeric").columns == ("dose",)
+    assert "factor(dose)" in notice(found, "arm_is_numeric").remedy
     as_factor = pb.fit("score ~ factor(dose) * factor(visit)", data, model=MMRM)
     assert len(as_factor.differences("dose").terms) == 8
 
@@ -188,7 +189,7 @@ def test_a_visit_at_which_nobody_has_the_outcome_is_left_out():
     formula, options = "chg ~ base + arm * factor(week)", {"model": WEEKS, "arm": "arm"}
     fit = pb.fit(formula, data, model=WEEKS)
     assert fit.differences("arm").estimates[0, -1] == approx(3.7075, abs=1e-4)
-    assert "Nobody has 'chg' at week 0" in said(fit)
+    assert "'chg' at week 0" in notice(fit, "visit_without_outcome").fact
     for run in (
         lambda rows: pb.sensitivity(formula, rows, delta=[0], m=2, **options, **QUICK).fit,
         lambda rows: pb.reference_based(formula, rows, reference="placebo", m=2, seed=1, **options),

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import CASES, case, said, table
+from tests.support import CASES, case, notice, noticed, table
 
 
 def having(key):
@@ -69,24 +69,23 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "code", "columns", "figure"),
     [
-        ("duplicate-column-in-other-units", ["'chol_mgdl' is an exact function of 'chol'"]),
-        ("constant-column", ["constant: 'site'"]),
-        ("all-missing-column", ["empty: 'ferritin'"]),
-        ("all-missing-rows", ["6 rows"]),
-        ("forty-incomplete-columns", ["only 1 or 2 rows"]),
-        ("rare-factor-level", ["'(rare level 1)' (2 rows)"]),
-        ("id-date-and-free-text-columns", ["'patient'", "'seen_on'", "'note'"]),
-        ("categories-named-none-and-na", ["'NA' is a real level"]),
-        (
-            "level-only-where-outcome-missing",
-            ["'sbp' is never observed where 'clinic' is 'remote'"],
-        ),
+        ("duplicate-column-in-other-units", "exact_relation", ["chol_mgdl", "chol"], ""),
+        ("constant-column", "not_modelled", ["site"], "constant"),
+        ("all-missing-column", "not_modelled", ["ferritin"], "empty"),
+        ("all-missing-rows", "empty_rows", [], "6 rows"),
+        ("forty-incomplete-columns", "sparse_patterns", [], "only 1 or 2 rows"),
+        ("rare-factor-level", "rare_levels", ["ward"], "'(rare level 1)' (2 rows)"),
+        ("id-date-and-free-text-columns", "not_modelled", ["patient", "seen_on", "note"], ""),
+        ("categories-named-none-and-na", "na_as_level", ["region"], ""),
+        ("level-only-where-outcome-missing", "skip_pattern", ["sbp", "clinic"], "'remote'"),
     ],
 )
-def test_notices(name, words):
-    assert all(word in said(pb.mcar_test(case(name))) for word in words)
+def test_notices(name, code, columns, figure):
+    found = noticed(pb.mcar_test(case(name)), code)
+    assert [column for one in found for column in one.columns] == columns
+    assert figure in found[0].fact
 
 
 def test_what_is_set_aside_is_carried_through():
@@ -121,7 +120,7 @@ def test_separation_is_named_and_penalised():
         pb.isni("delirium ~ age + ventilated", data),
     ):
         assert result.firth
-        assert "Separation: 'ventilated'" in said(result)
+        assert notice(result, "separation").columns == ("ventilated",)
         assert "Firth" in repr(result)
         assert 2 < table(result).loc["ventilated", "estimate"] < 8
 
@@ -132,7 +131,8 @@ def test_a_level_with_no_observed_outcome_has_no_estimate(level):
     for source in (data, pb.impute(data, m=5, seed=1)):
         for result in (pb.fit("sbp ~ age + clinic", source), pb.isni("sbp ~ age + clinic", source)):
             assert list(table(result).query("estimate != estimate").index) == [f"clinic[{level}]"]
-            assert f"clinic = '{level}'" in said(result)
+            assert notice(result, "level_without_outcome").columns == ("clinic",)
+            assert f"'{level}'" in notice(result, "level_without_outcome").fact
 
 
 def test_more_columns_than_rows():
@@ -140,7 +140,7 @@ def test_more_columns_than_rows():
     with pytest.raises(pb.PybridgeError, match=r"15 rows .* 25 columns.*subset"):
         pb.mcar_test(data)
     imputed = pb.impute(data, m=3, seed=1)
-    assert "reduced model" in said(imputed)
+    assert noticed(imputed, "reduced_model")
     assert imputed.complete(0).notna().all(axis=None)
 
 

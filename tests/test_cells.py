@@ -14,8 +14,8 @@ from pytest import approx
 import pybridge as pb
 from pybridge.cli import cli
 from pybridge.errors import DataError
+from tests.support import DATA, notice, noticed
 
-DATA = Path(__file__).parent / "data"
 QUICK = {"seed": 1, "workers": 1}
 LONG = {"id": "id", "time": "week", **QUICK}
 ALIVE = {"y": "alive == 1"}
@@ -58,8 +58,9 @@ def as_filed(data):
     return kept[kept.groupby("id").alive.shift() != 0]
 
 
-def said(result):
-    return " ".join(map(str, result.notices))
+def skipped(result):
+    """Each column that is said to be skipped, with the column that decides it."""
+    return [one.columns for one in noticed(result, "skip_pattern")]
 
 
 def require_coherent(imputed):
@@ -100,7 +101,7 @@ def test_a_last_visit_that_hardly_anyone_lives_to(survivors):
     data = data.assign(alive=data.alive * lives, y=data.y.where(lives))
     imputed = pb.impute(data, applies=ALIVE, m=2, **LONG)
     require_coherent(imputed)
-    assert "Kept out" not in said(imputed)
+    assert not noticed(imputed, "not_modelled")
 
 
 def test_a_score_shows_that_its_subject_was_alive():
@@ -279,29 +280,30 @@ def survey(n=600, seed=0):
 
 def test_skip_patterns_are_noticed_and_the_remedy_works():
     data = survey()
-    text = said(pb.impute(data, m=2, **QUICK))
+    text = " ".join(one.remedy for one in noticed(pb.impute(data, m=2, **QUICK), "skip_pattern"))
     applies = {}
     for python, shell in re.findall(r"applies=(\{.*?\}) \(--applies ('.*?')\)", text):
         applies |= (one := ast.literal_eval(python))
         assert shlex.split(shell) == ["=".join(*one.items())]
     assert applies == {"now": '`ever smoked` != "No"', "hours": "age >= 18 & age <= 65"}
     imputed = pb.impute(data, applies=applies, m=2, **QUICK)
-    assert "never observed" not in said(imputed)
+    assert not skipped(imputed)
     assert imputed.complete(0).isna().equals(data.isna())
 
 
 def test_a_skip_pattern_reaches_analyze_and_pooled_fits():
     data = survey()
-    assert "applies={'now'" in said(pb.analyze(data, "y", m=3, bootstrap=0, **QUICK))
+    assert ("now", "ever smoked") in skipped(pb.analyze(data, "y", m=3, bootstrap=0, **QUICK))
     imputed = pb.impute(data, m=2, **QUICK)
-    assert "applies={'now'" in said(pb.fit("y ~ now", imputed))
-    assert "applies" not in said(pb.fit("y ~ x", imputed))
+    assert ("now", "ever smoked") in skipped(pb.fit("y ~ now", imputed))
+    assert not skipped(pb.fit("y ~ x", imputed))
 
 
 def test_death_is_noticed_as_a_skip_pattern():
     data = with_dropout(mortal())
-    assert "applies={'y': 'alive != 0'}" in said(pb.impute(data, m=2, **LONG))
-    assert "never observed" not in said(pb.impute(data, applies=ALIVE, m=2, **LONG))
+    found = notice(pb.impute(data, m=2, **LONG), "skip_pattern")
+    assert "applies={'y': 'alive != 0'}" in found.remedy
+    assert not skipped(pb.impute(data, applies=ALIVE, m=2, **LONG))
 
 
 @pytest.mark.parametrize("slope", [0, 1, 3])
@@ -312,4 +314,4 @@ def test_chance_and_steep_trends_are_no_skip_pattern(slope):
     for j in range(10):
         gone = rng.random(2000) < 1 / (1 + np.exp(-slope * data.x))
         data[f"v{j}"] = pd.Series(rng.normal(size=2000)).mask(gone)
-    assert "never observed where" not in said(pb.impute(data, m=1, iterations=1, **QUICK))
+    assert not skipped(pb.impute(data, m=1, iterations=1, **QUICK))

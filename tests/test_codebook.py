@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 import pybridge as pb
 from pybridge.cli import cli
 from pybridge.reporting.page import render
-from tests.support import DATA, cohort, real, said
+from tests.support import DATA, cohort, notice, real
 
 DICTIONARY = """\
 "Variable / Field Name","Form Name","Section Header","Field Type","Field Label",\
@@ -121,7 +121,7 @@ def test_the_stored_example_of_version_1():
     fit = pb.fit("sbp ~ site + q0 + q1", data)
     assert fit.terms[1:] == ("site[east]", "site[north]", "q0[Yes]", "q1")
     assert data["q1"].max() == 7
-    assert "describes 'weight', which the data do not have" in said(fit)
+    assert "'weight'" in notice(fit, "absent_columns").fact
     page = " ".join(re.sub("<[^>]*>", " ", render(fit, drawn=False)[0]).split())
     assert "How the columns were read" in page
     assert "Smoker binary No, Yes 7" in page

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pybridge as pb
-from tests.support import cohort, said
+from tests.support import cohort, notice
 
 RANDOM = np.random.default_rng(0)
 
@@ -107,7 +107,7 @@ def test_a_total_is_named_and_kept_consistent_even_without_complete_rows(columns
     data.insert(0, "total", data["v0"] + data["v1"] + 2 * data["v2"])
     data = data.mask(random.random(data.shape) < 0.12)
     imputed = pb.impute(data, m=2, iterations=2, seed=1)
-    assert "'total' is an exact linear combination of" in said(imputed)
+    assert notice(imputed, "exact_relation").columns == ("total", "v0", "v1", "v2")
     done = imputed.complete(0)
     assert np.allclose(done["total"], done["v0"] + done["v1"] + 2 * done["v2"])
     assert done.where(data.notna()).equals(data)

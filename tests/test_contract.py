@@ -39,22 +39,28 @@ CALLS = {
     "simulate": lambda data: pb.simulate(
         "age ~ 1", data, mechanism="mnar", replicates=2, m=2, workers=1
     ),
+}
+TRIAL_CALLS = {
     "reference_based": lambda data: pb.reference_based(
-        TRIAL, trial(), **VISITS, reference="drug", m=2
+        TRIAL, data, **VISITS, reference="drug", m=2
     ),
-    "pattern_mixture": lambda data: pb.pattern_mixture(TRIAL, trial(), **VISITS),
-    "joint_model": lambda data: pb.joint_model(TRIAL, trial(), **VISITS),
+    "pattern_mixture": lambda data: pb.pattern_mixture(TRIAL, data, **VISITS),
+    "joint_model": lambda data: pb.joint_model(TRIAL, data, **VISITS),
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+def data_for(name):
+    return trial() if name in TRIAL_CALLS else cohort(200)
+
+
+@pytest.mark.parametrize("name", CALLS | TRIAL_CALLS)
 def test_every_result(name, tmp_path):
-    data = cohort(200)
-    result = CALLS[name](data)
-    assert data.equals(cohort(200))
-    assert not data.attrs
+    data = data_for(name)
+    result = (CALLS | TRIAL_CALLS)[name](data)
+    assert data.equals(data_for(name))
+    assert data.attrs == data_for(name).attrs
     before = result.to_dict()
-    data.iloc[:, 0] = 0.0
+    data.loc[:, data.select_dtypes("number").columns] = 0
     assert json.loads(json.dumps(before, allow_nan=False)) == result.to_dict()
     assert pickle.loads(pickle.dumps(result)).to_dict() == before
     assert before["format_version"] == 1

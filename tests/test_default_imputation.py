@@ -8,7 +8,7 @@ from pytest import approx
 import pybridge as pb
 from benchmarks.designs import DESIGNS, lost
 from benchmarks.imputation import by_default, interval, operating
-from tests.support import DATA, cohort, expit, said
+from tests.support import DATA, cohort, expit, notice, noticed
 
 QUICK = {"seed": 1, "workers": 1}
 
@@ -131,14 +131,16 @@ def test_the_family_reaches_the_imputation():
     shifted = pb.sensitivity("y ~ x + z", data, **options)
     assert study.imputations.plan.model == shifted.imputations.plan.model == "count"
     linear = pb.impute(data, formula="y ~ x + z", m=2, **QUICK)
-    assert 'family="poisson"' in said(pb.fit("y ~ x + z", linear, family="poisson"))
+    fit = pb.fit("y ~ x + z", linear, family="poisson")
+    assert 'family="poisson"' in notice(fit, "imputation_of_other_family").remedy
 
 
 def test_a_method_that_cannot_respect_a_term_says_so():
     case = DESIGNS["interaction"](np.random.default_rng(0))
-    for method, lacked in (("pmm", True), (None, False)):
+    for method, expected in (("pmm", [True]), (None, [])):
         imputed = pb.impute(case.observed, formula=case.formula, method=method, m=2, **QUICK)
-        assert ("lacked x:z" in said(pb.fit(case.formula, imputed))) == lacked
+        found = noticed(pb.fit(case.formula, imputed), "imputation_lacked_term")
+        assert ["x:z" in one.fact for one in found] == expected
 
 
 @pytest.mark.parametrize("formula", ["d ~ x + z", "Surv(t, d) ~ x + z"])
@@ -169,7 +171,7 @@ def test_values_that_do_not_apply_say_nothing_of_censoring():
     options = {"applies": {"packs": "smoker == 1"}, "bounds": {"packs": (1, 60)}, "m": 2} | QUICK
     imputed = pb.impute(pd.DataFrame({"smoker": 1 * smoker, "packs": packs}), **options)
     assert imputed.plan.steps[0].method == "lrd"
-    assert "outside" not in said(imputed)
+    assert not noticed(imputed, "censored", "outside_bounds")
 
 
 def test_of_many_auxiliaries_the_useful_ones_stay():
@@ -201,7 +203,7 @@ def test_censored_values_give_the_full_datas_slope(formula, everywhere):
     imputed = pb.impute(data, formula=formula, bounds={"conc": (0, "lod")}, m=5, **QUICK)
     ours, truth = (interval(pb.fit("y ~ log(conc)", d), "log")[0] for d in (imputed, full))
     assert ours == approx(truth, abs=0.04)
-    assert "censored" in said(imputed)
+    assert notice(imputed, "censored").columns == ("conc",)
 
 
 def test_a_censored_value_alone_is_no_empty_row():
@@ -235,7 +237,7 @@ def test_a_missed_visit_is_not_below_the_limit(has_row):
     imputed = pb.impute(data if has_row else data[~missed], **options)
     done = imputed.complete(0)["conc"]
     assert done.max() < 2 * conc.max()
-    assert said(imputed).count("censored") == 1
+    assert notice(imputed, "censored").columns == ("conc",)
     assert done[(conc < 0.5) & ~missed].max() <= 0.5 < done[missed].median()
 
 

@@ -8,7 +8,7 @@ import pybridge as pb
 from benchmarks.make_trial import trial
 from benchmarks.not_at_random import shared_effects
 from pybridge.numerics.descent import derivatives
-from tests.support import real, said, table
+from tests.support import lacked, noticed, real, table
 
 MMRM, SLOPES = pb.MMRM("id", "visit"), pb.Mixed("id", "visit", random="~ visit")
 FORMULA = "score ~ arm * factor(visit)"
@@ -73,7 +73,7 @@ def test_a_pattern_borrows_what_it_cannot_estimate():
     fit = pb.pattern_mixture("score ~ visit", trial(), model=SLOPES)
     slopes = fit.patterns[fit.patterns["term"] == "visit"].set_index("pattern")["estimate"]
     assert slopes["Last seen at visit 0"] == slopes["Completed"]
-    assert "taken to equal" in said(fit)
+    assert noticed(fit, "borrowed_coefficients")
 
 
 def test_the_joint_model_recovers_its_parameters_where_mar_does_not():
@@ -145,4 +145,4 @@ def test_long_data_are_imputed_with_numeric_arms_as_a_factor():
     imputed = pb.impute(data, id="id", time="visit", formula=formula, m=10, seed=1)
     pooled, direct = (pb.fit(formula, source, model=MMRM) for source in (imputed, data))
     assert pooled.coefficients.to_numpy() == approx(direct.estimates[0], abs=0.15)
-    assert "lacked" not in said(pooled)
+    assert not lacked(pooled)

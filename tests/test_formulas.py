@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import cohort, said, survival
+from tests.support import cohort, notice, survival
 
 DATA = cohort(holes=False).assign(
     k=np.arange(400) % 4,
@@ -59,7 +59,7 @@ def test_in_is_false_for_a_missing_value_and_says_so():
     data = DATA.assign(k=DATA["k"].mask(DATA.index < 30))
     fit = pb.fit("sbp ~ I(k %in% 1:2)", data)
     assert fit.n == 400
-    assert "keeps 30 incomplete rows" in said(fit)
+    assert "30 incomplete rows" in notice(fit, "in_is_false_for_missing").fact
     imputed = pb.impute(data[["sbp", "k"]], derived={"middle": "k %in% 1:2"}, m=2, seed=1)
     completed = imputed.complete(0)
     assert (completed["middle"] == completed["k"].isin([1, 2])).all()
@@ -110,4 +110,4 @@ def test_a_fit_says_that_the_imputations_took_numbers_as_levels(tmp_path):
     data = pb.demo_cohort()[["delirium", "apache"]]
     pb.impute(data.assign(site=data.index % 4 + 1), m=2, seed=1).save(tmp_path / "made.pbi")
     fit = pb.fit("delirium ~ site", pb.load(tmp_path / "made.pbi"))
-    assert any("Read as categories" in notice.fact for notice in fit.notices)
+    assert notice(fit, "read_as_categories").columns == ("site",)

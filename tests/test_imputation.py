@@ -7,7 +7,7 @@ import pybridge as pb
 from benchmarks.coverage import SCENARIOS, coverage
 from pybridge.imputation.sampling import batch as engine
 from pybridge.numerics.matching import nearest
-from tests.support import cohort, expit, said
+from tests.support import cohort, expit, lacked, notice, noticed
 
 
 def same(first, second):
@@ -164,7 +164,7 @@ def test_nonlinear_terms_are_not_attenuated(crossing, formula, term, truth):
 def test_imputing_within_groups(crossing):
     fit = pb.fit("y ~ x * arm", pb.impute(crossing[["arm", "x", "y"]], m=5, by="arm", seed=1))
     assert fit.coefficients["x:arm"] == approx(-2, abs=0.12)
-    assert "lacked" not in said(fit)
+    assert not lacked(fit)
 
 
 def test_a_method_of_ones_own():
@@ -201,12 +201,12 @@ def test_chains_run_on_until_they_mix_and_say_so(monkeypatch):
     looping = {"predictors": {"a": ["b", "c", "nearly"]}, "seed": 1}
     imputed = pb.impute(data, **looping)
     assert imputed.iterations > 10
-    assert "mixed" in said(imputed)
+    assert noticed(imputed, "more_sweeps")
     monkeypatch.setattr(engine, "MAX_SWEEPS", 10)
     capped = pb.impute(data, **looping)
-    assert "have not mixed for 'a'" in said(capped)
+    assert "a" in notice(capped, "not_mixed").columns
     assert capped.tidy()["r_hat"].min() > 1.2
-    assert "have not mixed" in said(pb.fit("a ~ b", capped))
+    assert noticed(pb.fit("a ~ b", capped), "not_mixed")
     assert pb.impute(cohort(), seed=1).iterations == 10
 
 
@@ -248,10 +248,8 @@ def test_an_interaction_survives_an_auxiliary_of_the_outcome_or_a_derived_column
     )
     fit = pb.fit(formula, pb.impute(data, m=5, formula=formula, derived=derived, seed=1))
     assert fit.estimates.mean(axis=0)[1:] == approx(1, abs=0.07)
-    assert "lacked" not in said(fit)
-    assert "lacked" in said(
-        pb.fit(formula, pb.impute(data, m=2, iterations=1, derived=derived, seed=1))
-    )
+    assert not lacked(fit)
+    assert lacked(pb.fit(formula, pb.impute(data, m=2, iterations=1, derived=derived, seed=1)))
 
 
 def test_a_count_outcome_stays_a_count_under_a_formula():

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import DATA, cohort, said, table
+from tests.support import DATA, cohort, notice, noticed, table
 
 INPUT = DATA / "input"
 QUICK = {"m": 2, "seed": 1, "workers": 1}
@@ -36,7 +36,7 @@ def test_every_analysis_refuses_repeated_subjects_and_stacks(name):
         CALLS[name](stack)
     with pytest.raises(pb.PybridgeError, match="stacked imputations"):
         CALLS[name](pb.declare(stack, independent=True))
-    assert "repeats" not in said(CALLS[name](pb.declare(trial, independent=True)))
+    assert not noticed(CALLS[name](pb.declare(trial, independent=True)), "rows_not_independent")
 
 
 @pytest.mark.parametrize("name", ["PatientID", "subject", "USUBJID", "mouse_id", "Chick"])
@@ -50,7 +50,7 @@ def test_sites_and_families_are_not_subjects():
     data = cohort(200).assign(
         site_id=np.arange(200) % 20, visit=np.arange(200) // 70, imp=[0, 1] * 100
     )
-    assert "'site_id' repeats" in said(pb.fit("sbp ~ age", data))
+    assert notice(pb.fit("sbp ~ age", data), "rows_not_independent").columns == ("site_id",)
     families = data.assign(patient_id=range(200), family_id=np.arange(200) // 2)
     assert pb.fit("sbp ~ age", families).n == data["sbp"].count()
 

@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal, norm
 
 import pybridge as pb
 from pybridge.numerics.shared_effects import _trapezoid
-from tests.support import said, table
+from tests.support import noticed, table
 
 FORMULA = "score ~ arm * visit"
 INTERCEPT, SLOPES = pb.Mixed("id", "visit"), pb.Mixed("id", "visit", random="~ visit")
@@ -86,7 +86,7 @@ def test_a_flat_maximum_is_found_and_doubted(seed, in_r):
     """The log-likelihoods are from r_scripts/joint.R."""
     fit = pb.joint_model(FORMULA, pb.demo_trial(seed), model=SLOPES)
     assert fit.figures["log_likelihood"] == approx(in_r, abs=1e-5)
-    assert "hardly determine" in said(fit)
+    assert noticed(fit, "vague_link")
 
 
 @pytest.mark.parametrize("seed", [10, 18])
@@ -94,7 +94,7 @@ def test_a_runaway_link_is_named_and_the_remedy_works(seed):
     data = pb.demo_trial(seed)
     with pytest.raises(pb.PybridgeError, match=r"link to dropout is infinite.*intercept alone"):
         pb.joint_model(FORMULA, data, model=SLOPES)
-    assert "hardly determine" not in said(pb.joint_model(FORMULA, data, model=INTERCEPT))
+    assert not noticed(pb.joint_model(FORMULA, data, model=INTERCEPT), "vague_link")
 
 
 def test_a_variance_of_zero_is_named():

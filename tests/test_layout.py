@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from pytest import approx
 
 import pybridge as pb
-from tests.support import DATA, cohort, said, table
+from tests.support import DATA, cohort, noticed, table
 
 INPUT = DATA / "input"
 
@@ -44,7 +44,7 @@ def test_rows_that_are_not_patients(name, cause, remedy):
 def test_qualtrics_headers_are_skipped():
     data = pb.read(INPUT / "qualtrics-choice-text.csv")
     assert (len(data), data["Q1"][0]) == (60, "Agree")
-    assert "Qualtrics" in said(pb.patterns(data))
+    assert noticed(pb.patterns(data), "lines_skipped")
 
 
 @pytest.mark.parametrize("statistic", ["count", "sum", "mean"])

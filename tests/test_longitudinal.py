@@ -7,7 +7,7 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from tests.support import CASES, DATA, ISNI_CASES, case, real, said, table
+from tests.support import CASES, DATA, ISNI_CASES, case, lacked, notice, real, table
 
 HERS_FORMULA = "sbp ~ nvisit + bmi + baseline_dm"
 # Tables 11.4 to 11.7 of Vittinghoff et al.: coefficients, then standard errors, constant first.
@@ -75,7 +75,7 @@ def test_hers_table_11_2():
     )
     fit = pb.fit("sbp ~ glucose + white + bmi", data)
     assert fit.n == 1750
-    assert "too narrow" in said(fit)
+    assert notice(fit, "single_value").columns == ("glucose",)
     assert table(fit).loc["glucose", ["estimate", "std_error"]].tolist() == approx(
         [0.0371107, 0.0127342], abs=1e-6
     )
@@ -93,7 +93,8 @@ def test_on_hers_imputation_repairs_gee_and_weighting_says_that_it_cannot():
         pb.PybridgeError, match=r"Positivity fails: none of the \d+ .* previous sbp above 1[56]\d"
     ):
         pb.ipw(HERS_FORMULA, data, model=model)
-    assert "do not report" in said(pb.ipw(HERS_FORMULA, data, model=model, ignore_positivity=True))
+    forced = pb.ipw(HERS_FORMULA, data, model=model, ignore_positivity=True)
+    assert "do not report" in notice(forced, "positivity").remedy
 
 
 def test_the_depression_trial():
@@ -108,9 +109,8 @@ def test_the_depression_trial():
         1.11,
         150,
     )
-    assert "80 visits had no row" in said(
-        pb.dropout(data, "CHANGE", id="PATIENT", time="VISIT", arm="THERAPY")
-    )
+    dropout = pb.dropout(data, "CHANGE", id="PATIENT", time="VISIT", arm="THERAPY")
+    assert "80 visits" in notice(dropout, "absent_visits").fact
 
 
 def test_unsorted_visits():
@@ -252,7 +252,7 @@ def test_imputation_respects_the_subjects_and_pools(model, tmp_path):
     fit = pb.fit("score ~ arm * visit", pb.load(tmp_path / "long.pbi"), model=model)
     assert fit.n == 6000
     assert fit.estimates.mean(axis=0)[2:] == approx([1, 0.5], abs=0.12)
-    assert "lacked" not in said(fit)
+    assert not lacked(fit)
     assert imputed.complete(0).groupby("id")[["arm", "age"]].nunique().eq(1).all(axis=None)
 
 

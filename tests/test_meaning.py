@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import DATA, cohort, real, said, table
+from tests.support import DATA, cohort, notice, noticed, real, table
 
 INPUT = DATA / "input"
 QUICK = {"m": 2, "iterations": 2, "seed": 1, "workers": 1}
@@ -52,7 +52,8 @@ def test_a_label_that_means_no_answer_is_not_a_measurement():
         assert data[name].equals(raw[name].mask(raw[name].isin(codes)))
     fit = pb.fit("y ~ x", data)
     assert table(fit).loc["x", "estimate"] == approx(0.371, abs=5e-4)  # lm without the zeros
-    assert "0 ('Not measured') was read as missing" in said(fit)
+    assert notice(fit, "labelled_missing").columns == ("x",)
+    assert "0 ('Not measured')" in notice(fit, "labelled_missing").fact
     assert pb.read(path, missing={"x": ["Not measured"]})["x"].equals(data["x"])
     assert pb.read(path, real={"age": 98})["age"].equals(raw["age"])
 
@@ -119,7 +120,8 @@ def test_ids_keep_their_spelling(tmp_path):
 def test_a_hospital_number_is_not_a_candidate(name):
     data = pb.read(INPUT / "numeric-id-named-hospno.csv").rename(columns={"hospno": name})
     study = pb.analyze(data, "y", bootstrap=0, **QUICK)
-    assert f"Kept out of all models as an identifier: '{name}'" in said(study)
+    assert notice(study, "not_modelled").columns == (name,)
+    assert types(data)[name] == "identifier"
 
 
 @pytest.mark.parametrize("name", ["race", "v1"])
@@ -131,10 +133,10 @@ def test_codes_are_a_slope_only_in_a_formula(name):
     assert sorted(study.final.fit.coefficients) == approx(sorted(explicit.coefficients))
     assert study.final.fit.predict(data).to_numpy() == approx(explicit.predict(data).to_numpy())
     assert pb.fit(f"sbp ~ {name}", data).terms[1:] == (name,)
-    assert f"look like codes: '{name}'" in said(study)
-    assert f"codes: '{name}'" in said(pb.impute(data, **QUICK))
+    assert notice(study, "read_as_categories").columns == (name,)
+    assert notice(pb.impute(data, **QUICK), "read_as_categories").columns == (name,)
     declared = pb.declare(data, types={name: "continuous"})
-    assert "codes" not in said(pb.impute(declared, **QUICK))
+    assert not noticed(pb.impute(declared, **QUICK), "read_as_categories", "could_be_codes")
 
 
 def test_a_name_alone_makes_no_category_or_identifier():

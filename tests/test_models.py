@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import pybridge as pb
-from tests.support import cohort, real, said, survival, table
+from tests.support import cohort, notice, real, survival, table
 
 DATA = cohort(holes=False).assign(w=np.arange(400) % 3 + 1.0, years=np.arange(400) % 5 + 1.0)
 
@@ -72,7 +72,7 @@ def test_hers_tables_11_1_and_11_8():
 def test_an_aliased_term_keeps_its_row():
     fit = pb.fit("sbp ~ age + I(12 * age + 5) + bmi", DATA)
     assert np.isnan(fit.estimates[0, 2])
-    assert "I(12 * age + 5)" in said(fit)
+    assert "I(12 * age + 5)" in notice(fit, "not_estimable").fact
     assert np.allclose(table(fit).dropna(), table(pb.fit("sbp ~ age + bmi", DATA)))
 
 
@@ -114,7 +114,7 @@ def test_a_level_without_events_in_poisson_and_cox_models():
 def test_the_event_is_stated_and_can_be_chosen():
     data = DATA.assign(state=np.where(DATA["died"], "dead", "living"))
     default, chosen = pb.fit("state ~ age", data), pb.fit("state ~ age", data, event="dead")
-    assert "The event is state = 'living'" in said(default)
+    assert "state = 'living'" in notice(default, "event").fact
     assert chosen.estimates == approx(-default.estimates)
     assert chosen.estimates == approx(pb.fit("died ~ age", data).estimates)
 

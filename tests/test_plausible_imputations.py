@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import expit, nodes_and_deaths, said, table
+from tests.support import expit, lacked, nodes_and_deaths, table
 
 QUICK = {"seed": 1, "workers": 1}
 
@@ -25,7 +25,7 @@ def test_a_count_with_many_zeros_keeps_its_coefficient(formula, family):
     estimate, error = table(truth).loc["nodes", ["estimate", "std_error"]]
     assert table(ours).loc["nodes", "estimate"] == approx(estimate, abs=1.5 * error)
     assert imputed.plan.model == "Cox"
-    assert "lacked" not in said(ours)
+    assert not lacked(ours)
     assert imputed.tidy()["outside"].max() < 0.005
 
 
@@ -42,7 +42,7 @@ def test_height_does_not_drift_with_its_own_bmi(formula):
     imputed = pb.impute(data, formula=formula, m=5, iterations=30, **QUICK)
     assert "bmi" in imputed.plan.steps[0].left_out
     assert np.abs(np.log(imputed.cells["height"] / height[gone])).mean() < 0.08
-    assert formula is None or "lacked" not in said(pb.fit(formula, imputed))
+    assert formula is None or not lacked(pb.fit(formula, imputed))
 
 
 def test_an_echo_still_predicts_where_it_is_observed():

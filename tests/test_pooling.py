@@ -5,7 +5,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import pybridge as pb
-from tests.support import cohort, real, said, survival, table
+from tests.support import cohort, lacked, notice, real, survival, table
 
 IMPUTED = pb.impute(cohort(), m=6, seed=1)
 
@@ -106,25 +106,42 @@ def test_hers_table_11_3():
     assert 0 < header["average_rvi"] < 0.05
 
 
+def fitted_to_imputations(formula, options):
+    return pb.fit(formula, pb.impute(cohort(200), m=2, iterations=2, seed=1, **options))
+
+
 @pytest.mark.parametrize(
-    ("options", "formula", "lacking"),
+    ("options", "formula", "column"),
     [
-        ({"exclude": ["age"]}, "sbp ~ bmi + age", "lacked 'age'"),
-        ({"predictors": {"bmi": ["age"]}}, "sbp ~ bmi", "lacked 'sbp'"),
-        ({}, "sbp ~ bmi * age", "lacked bmi:age"),
-        ({}, "sbp ~ I(bmi^2)", "lacked I(bmi^2)"),
-        ({"formula": "sbp ~ age * bmi"}, "sbp ~ bmi * age", None),
-        ({"formula": "sbp ~ bmi", "predictors": {"bmi": ["age"]}}, "sbp ~ bmi", None),
-        ({}, "sbp ~ factor(smoker) + site", None),
+        ({"exclude": ["age"]}, "sbp ~ bmi + age", "age"),
+        ({"predictors": {"bmi": ["age"]}}, "sbp ~ bmi", "sbp"),
     ],
 )
-def test_what_the_imputation_model_lacked_is_noticed(options, formula, lacking):
-    notices = said(pb.fit(formula, pb.impute(cohort(200), m=2, iterations=2, seed=1, **options)))
-    assert (
-        (lacking in notices and "Impute again with formula=" in notices)
-        if lacking
-        else "lacked" not in notices
-    )
+def test_a_column_that_the_imputation_model_lacked_is_noticed(options, formula, column):
+    found = notice(fitted_to_imputations(formula, options), "imputation_lacked_column")
+    assert found.columns == (column,)
+    assert f'formula="{formula}"' in found.remedy
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"), [("sbp ~ bmi * age", "bmi:age"), ("sbp ~ I(bmi^2)", "I(bmi^2)")]
+)
+def test_a_term_that_the_imputation_model_lacked_is_noticed(formula, term):
+    found = notice(fitted_to_imputations(formula, {}), "imputation_lacked_term")
+    assert term in found.fact
+    assert f'formula="{formula}"' in found.remedy
+
+
+@pytest.mark.parametrize(
+    ("options", "formula"),
+    [
+        ({"formula": "sbp ~ age * bmi"}, "sbp ~ bmi * age"),
+        ({"formula": "sbp ~ bmi", "predictors": {"bmi": ["age"]}}, "sbp ~ bmi"),
+        ({}, "sbp ~ factor(smoker) + site"),
+    ],
+)
+def test_suitable_imputations_lack_nothing(options, formula):
+    assert not lacked(fitted_to_imputations(formula, options))
 
 
 def test_a_survival_outcome_enters_through_its_hazard():
@@ -134,5 +151,5 @@ def test_a_survival_outcome_enters_through_its_hazard():
     assert "time" in imputed.plan.steps[0].left_out
     fit = pb.fit(formula, imputed)
     assert fit.estimates.mean(axis=0) == approx([0.04, 0.15], abs=0.018)
-    assert "lacked" not in said(fit)
-    assert "lacked the cumulative hazard" in said(pb.fit(formula, pb.impute(data, m=2, seed=1)))
+    assert not lacked(fit)
+    assert "imputation_lacked_hazard" in lacked(pb.fit(formula, pb.impute(data, m=2, seed=1)))

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pybridge as pb
-from tests.support import cohort, real, said
+from tests.support import cohort, notice, real
 
 CLEAN = "âge,sbp,ward\n61,120.5,Küche\n72,,east\n55,1131.25,\n80,140.0,east\n66,99.125,Küche\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -111,9 +111,9 @@ def test_words_that_only_look_alike_stay_apart(read):
 
 
 def test_repairs_are_noticed(read):
-    notices = said(pb.patterns(read(RESAVINGS["sas"].replace("140.0,east", "140.0,EAST"))))
-    assert "'.' (1 cell) was read as missing" in notices
-    assert "1 cell joined a level" in notices
+    found = pb.patterns(read(RESAVINGS["sas"].replace("140.0,east", "140.0,EAST")))
+    assert "'.' (1 cell)" in notice(found, "words_as_missing").fact
+    assert "1 cell" in notice(found, "levels_merged").fact
 
 
 def test_a_stray_word_stops_only_a_run_that_uses_it(read):

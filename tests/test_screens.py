@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import DATA, ISNI_CASES, cohort, real, said, table
+from tests.support import DATA, ISNI_CASES, cohort, notice, real, table
 
 
 def call_isni(args, data):
@@ -51,7 +51,7 @@ def test_isni_on_imputations_keeps_the_outcome_missing_and_averages():
     ]
     assert result.isni == approx(np.mean(each, axis=0))
     assert result.n_missing == data["died"].isna().sum()
-    assert "understates" in said(pb.isni("died ~ bmi", data))
+    assert notice(pb.isni("died ~ bmi", data), "isni_understated").columns == ("bmi",)
 
 
 def test_little_with_one_incomplete_column_is_a_two_sample_comparison():
@@ -79,7 +79,7 @@ def test_pairs_never_observed_together():
     data.loc[:199, "bmi"], data.loc[200:, "sbp"] = np.nan, np.nan
     test = pb.mcar_test(data)
     assert test.statistic == approx(pb.mcar_test(data[["age", "bmi"]]).statistic)
-    assert "bmi with sbp" in said(test)
+    assert notice(test, "never_observed_together").columns == ("bmi", "sbp")
     assert np.isnan(pb.em(data).covariance.loc["bmi", "sbp"])
 
 

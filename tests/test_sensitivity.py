@@ -10,7 +10,7 @@ import pybridge as pb
 from benchmarks.coverage import coverage
 from benchmarks.make_trial import trial
 from benchmarks.not_at_random import NOT_AT_RANDOM
-from tests.support import cohort, expit, real, said, survival
+from tests.support import cohort, expit, notice, real, survival
 
 TRIAL = trial().drop(columns="high")
 MMRM = pb.MMRM("id", "visit")
@@ -132,7 +132,8 @@ def test_the_usual_grids_are_readable():
 def test_counts_are_not_shifted_below_zero():
     result = pb.sensitivity("visits ~ age", cohort(), family="poisson", delta=[-5], m=3, seed=1)
     assert result.curves[0].shift(np.array([-5.0])).min() == 0
-    assert "down past 0" in said(result)
+    assert notice(result, "shift_limited").columns == ("visits",)
+    assert "past 0" in notice(result, "shift_limited").fact
 
 
 def test_hers_passes_through_the_full_data_effect_at_the_true_delta():

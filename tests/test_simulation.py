@@ -6,7 +6,7 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.validity import size
-from tests.support import cohort, said
+from tests.support import cohort, notice
 
 WHOLE = cohort(20_000, holes=False)[["age", "bmi", "sbp"]]
 
@@ -80,7 +80,7 @@ def test_a_method_that_fails_is_counted():
     result = pb.simulate(
         design="trial", methods=["gee", "category"], replicates=3, seed=1, workers=1
     )
-    assert "failed in 3 of 3" in said(result)
+    assert "3 of 3" in notice(result, "replicates_failed").fact
     assert result.tidy().groupby("method")["replicates"].max().to_dict() == {
         "category": 0,
         "gee": 3,

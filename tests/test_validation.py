@@ -17,7 +17,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 import pybridge as pb
 from pybridge.numerics.concordance import auc, harrell
 from pybridge.validation.bootstrap import resampled_rows
-from tests.support import cohort, expit, said, survival
+from tests.support import cohort, expit, notice, noticed, survival
 
 
 def measures(result):
@@ -141,7 +141,7 @@ def test_failed_resamples_are_counted_and_shown(tmp_path):
     data = pd.DataFrame({"y": 1 * (np.arange(40) % 20 == 7), "x": np.cos(np.arange(40))})
     study = pb.analyze(data, "y", keep=["x"], bootstrap=60, seed=1, workers=1)
     assert 0 < study.validation.failed < 20
-    assert "resamples failed" in said(study)
+    assert noticed(study, "resamples_failed")
     assert "Failed resamples" in pb.report(study, tmp_path / "r.html").read_text()
 
 
@@ -276,5 +276,5 @@ def test_a_level_that_the_model_could_not_estimate_is_not_scored():
 
 def test_a_tiny_external_study_gets_a_warning_and_a_possible_interval():
     found = pb.validate(pb.fit("died ~ age + bmi", cohort()), cohort(14, 2, holes=False), seed=1)
-    assert "only 14 observed" in said(found)
+    assert "14 observed" in notice(found, "few_outcomes").fact
     assert measures(found).loc["auc", "conf_high"] <= 1

@@ -6,7 +6,7 @@ from pytest import approx
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from tests.support import said
+from tests.support import notice, noticed
 
 TRIAL = trial(150, gaps=0.1).assign(
     person=lambda d: 1 + d.groupby("id").ngroup() % 4, row=lambda d: 1 + d.index % 7
@@ -21,8 +21,8 @@ def test_a_subjects_weights_are_sampling_weights_of_any_scale():
     )
     assert whole.weight_kind == scaled.weight_kind == "sampling"
     assert whole.covariances == approx(scaled.covariances)
-    assert "could be counts" in said(whole)
-    assert "weights '" not in said(scaled)
+    assert noticed(whole, "counts_as_sampling_weights")
+    assert not noticed(scaled, "counts_as_sampling_weights", "weights_vary")
 
 
 def test_independence_gives_the_weighted_regressions_estimates():
@@ -37,7 +37,8 @@ def test_independence_gives_the_weighted_regressions_estimates():
 def test_weights_that_vary_within_subjects():
     with pytest.raises(pb.PybridgeError, match="vary within subjects"):
         pb.fit(FORMULA, TRIAL, model=GEE, weights="row")
-    assert "Use the independence" in said(pb.fit(FORMULA, TRIAL, model=GEE, weights="row / 3"))
+    fit = pb.fit(FORMULA, TRIAL, model=GEE, weights="row / 3")
+    assert "independence" in notice(fit, "weights_vary").remedy
 
 
 def test_gee_has_no_frequency_weights():

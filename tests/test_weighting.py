@@ -9,7 +9,7 @@ from pytest import approx
 import pybridge as pb
 from benchmarks.coverage import coverage
 from benchmarks.make_trial import trial
-from tests.support import case, cohort, expit, said
+from tests.support import case, cohort, expit, notice
 
 
 def test_saturated_weights_give_the_stratified_mean_and_its_variance():
@@ -69,7 +69,7 @@ def test_stage_two_can_weight(tmp_path):
         case("level-only-where-outcome-missing"), "sbp", weighting=True, m=3, seed=1, bootstrap=0
     )
     assert fallback.stage_two.fit.pooled
-    assert "imputes instead" in said(fallback)
+    assert "imputes instead" in notice(fallback, "positivity").remedy
 
 
 def test_comparing_methods_on_cross_sectional_data():
@@ -185,7 +185,7 @@ def test_a_stray_hole_does_not_keep_the_outcome_out_of_the_weights():
     )
     fit = pb.ipw("sbp ~ bmi", holed)
     assert fit.estimates == approx(pb.ipw("sbp ~ bmi", data.drop(row)).estimates)
-    assert "Set aside" in said(fit)
+    assert notice(fit, "set_aside").columns == ("sbp",)
 
 
 @pytest.mark.parametrize(

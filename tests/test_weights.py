@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import pybridge as pb
-from tests.support import DATA, cohort, said, survival, table
+from tests.support import DATA, cohort, lacked, noticed, survival, table
 
 RANDOM = np.random.default_rng(0)
 SURVEY = cohort(holes=False).assign(w=RANDOM.uniform(5000, 30000, 400))
@@ -127,14 +127,14 @@ def test_the_event_reaches_the_imputation():
     hazard = "(cumulative hazard)"
     usual = pb.impute(data, formula=formula, m=2, seed=1).modelled[hazard].values
     assert imputed.modelled[hazard].values == approx(usual)
-    assert "lacked" not in said(pb.fit(formula, imputed, event="died"))
-    assert "lacked the cumulative hazard" in said(pb.fit(formula, imputed, event="survived"))
+    assert not lacked(pb.fit(formula, imputed, event="died"))
+    assert "imputation_lacked_hazard" in lacked(pb.fit(formula, imputed, event="survived"))
 
 
 def test_a_poisson_model_is_told_that_its_imputations_are_approximate():
     formula = "visits ~ bmi * smoker"
     imputed = pb.impute(cohort(), formula=formula, m=2, iterations=2, seed=1)
-    assert "an approximation" in said(pb.fit(formula, imputed, family="poisson"))
+    assert noticed(pb.fit(formula, imputed, family="poisson"), "imputation_of_other_family")
 
 
 def test_thresholds_are_not_ratios():

@@ -9,7 +9,7 @@ from pytest import approx
 
 import pybridge as pb
 from pybridge.rbridge.runtime.location import find_runtime
-from tests.support import cohort, said
+from tests.support import cohort, lacked
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_we_pool_mices_imputations(r, tmp_path, command):
     for name, reader in [("mids.rds", pb.read_mids), ("long.csv", pb.from_long)]:
         fit = pb.fit("chl ~ age + hyp", reader(tmp_path / name))
         assert np.diag(fit.covariance) == approx(expected)
-        assert "lacked" not in said(fit)
+        assert not lacked(fit)
         assert command("fit", name, "chl ~ age + hyp").stdout.strip() == fit.text()
 
 
