@@ -242,8 +242,8 @@ class Bench:
                     yield name, ours, peer, self.r("time_repeated", path=path, model=peer)
 
     def longitudinal_isni(self):
+        from tests.screens.isni.test_repeated import call_isni
         from tests.support import DATA, ISNI_CASES
-        from tests.test_longitudinal import call_isni
 
         times = [
             (

@@ -11,10 +11,18 @@ import pytest
 import pybridge as pb
 
 ROOT = Path(__file__).parent.parent
-DATA = ROOT / "tests" / "data"
+DATA = ROOT / "tests" / "stored"
 REAL = ROOT.parent / "shared" / "data"
 CASES = json.loads((DATA / "cases" / "expected.json").read_text())["cases"]
 ISNI_CASES = json.loads((DATA / "isni" / "expected.json").read_text())["cases"]
+QUICK = {"seed": 1, "workers": 1}
+REPEATED_MODELS = [
+    pb.GEE("id", "visit", correlation="ar1"),
+    pb.GEE("id", "visit", correlation="unstructured"),
+    pb.Mixed("id", "visit", random="~ visit"),
+    pb.MMRM("id", "visit"),
+    pb.MMRM("id", "visit", covariance="ar1", reml=False),
+]
 
 
 def real(name):
@@ -127,3 +135,67 @@ def nodes_and_deaths(n=4000):
     columns = {"years": np.minimum(death, end), "died": 1 * (death < end), "therapy": therapy}
     full = pd.DataFrame(columns | {"nodes": nodes})
     return full, full.assign(nodes=full["nodes"].mask(random.random(n) < 0.3))
+
+
+def depression():
+    return pb.read(real("antidepressant.csv"), types={"VISIT": ["4", "5", "6", "7"]})
+
+
+def follow_ups():
+    """No row for the baseline, nor for a missed visit."""
+    data = pb.demo_trial()
+    base = data["score"].groupby(data["id"]).transform("first")
+    data = data.assign(base=base, change=data["score"] - base)
+    return data[data["visit"] > 0].dropna()
+
+
+def mortal(n=300, seed=0):
+    """Complete data in which a low score brings death."""
+    rng = np.random.default_rng(seed)
+    arm, y, alive = rng.integers(0, 2, n), rng.normal(size=(n, 4)), np.ones((n, 4))
+    for j in range(1, 4):
+        y[:, j] = 0.7 * y[:, j - 1] + 0.3 * arm + 0.7 * y[:, j]
+        alive[:, j] = alive[:, j - 1] * (rng.random(n) > 1 / (1 + np.exp(2.2 + y[:, j - 1])))
+    return pd.DataFrame(
+        {
+            "id": np.repeat(np.arange(1, n + 1), 4),
+            "week": np.tile([0, 4, 8, 12], n),
+            "arm": np.repeat(arm, 4),
+            "y": np.where(alive, y + 20, np.nan).ravel(),
+            "alive": alive.ravel(),
+        }
+    )
+
+
+def leaving(data, seed=1):
+    """Marks the visits after dropout, which a low score brings too."""
+    before = data.groupby("id").y.shift() - 20
+    leaves = np.random.default_rng(seed).random(len(data)) < 1 / (1 + np.exp(1.8 + before))
+    return leaves.groupby(data.id).cummax()
+
+
+def with_dropout(data):
+    return data.assign(y=data.y.mask(leaving(data)))
+
+
+def hers(dropout=None):
+    data = pb.read(real("hers_long_base_visit1_only_saved.csv"))
+    return data[data[dropout] == 0] if dropout else data
+
+
+def types(data):
+    return pb.codebook(data).tidy().set_index("variable")["type"].to_dict()
+
+
+def text_of(study, folder):
+    return pb.report(study, folder / "report.html").read_text(encoding="utf-8")
+
+
+def at(result, **where):
+    table = result.tidy()
+    rows = table[(table[list(where)] == pd.Series(where)).all(axis=1)]
+    return rows.drop(columns=list(where)).reset_index(drop=True)
+
+
+def measures(result):
+    return result.tidy().set_index("measure")

@@ -1,4 +1,4 @@
-"""The awkward inputs of tests/data/cases, against the independent values in its expected.json."""
+"""The awkward inputs of tests/stored/cases, against the independent values in its expected.json."""
 
 import numpy as np
 import pytest
