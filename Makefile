@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint r wheel-test benchmark
+.PHONY: demo test pytest lint r wheel-test benchmark
 
 demo: .venv/runtime
 	$(BIN)/pybridge demo
 
-test: lint r wheel-test
-	$(BIN)/pytest -n 2
+test: .venv/development r
+	$(MAKE) --jobs=3 --keep-going --old-file=r pytest lint wheel-test
+
+pytest: .venv/development r
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/development
 	$(BIN)/ruff check .

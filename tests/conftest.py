@@ -6,7 +6,8 @@ from click.testing import CliRunner
 
 from pybridge.cli import cli
 from pybridge.errors import RError
-from pybridge.rbridge.runtime.session import Session
+from pybridge.rbridge.runtime.location import HOW_TO_GET_R
+from tests.shared_r import SharedR
 
 
 def absent(reason):
@@ -14,22 +15,39 @@ def absent(reason):
 
 
 @pytest.fixture(scope="session")
-def r(tmp_path_factory):
-    """Runs the body of an R function, with keyword arguments as its data."""
+def shared_r(tmp_path_factory):
+    """None if there is no R. It starts at its first call."""
     try:
-        session = Session()
-    except RError as error:
-        absent(str(error))
-    script = tmp_path_factory.mktemp("r") / "test.R"
+        shared = SharedR(tmp_path_factory.mktemp("r"))
+    except RError:
+        yield None
+        return
+    with shared:
+        yield shared
+
+
+@pytest.fixture(autouse=True)
+def reuse_r(request, shared_r, monkeypatch):
+    if shared_r is not None and not request.node.get_closest_marker("fresh_r"):
+        monkeypatch.setattr("pybridge.rbridge.checking.Session", shared_r.session)
+        monkeypatch.setattr("pybridge.rbridge.mids.Session", shared_r.session)
+
+
+@pytest.fixture
+def r(shared_r, tmp_path_factory):
+    """Runs the body of an R function, with keyword arguments as its data."""
+    if shared_r is None:
+        absent(f"R is not available. {HOW_TO_GET_R}")
+    script = tmp_path_factory.getbasetemp() / "test.R"
 
     def run(body, **arguments):
         script.write_text(
             f"test <- function({', '.join(arguments)}) {{\n{body}\n}}", encoding="utf-8"
         )
-        return session.call(script, "test", arguments)
+        with shared_r.session() as session:
+            return session.call(script, "test", arguments)
 
-    with session:
-        yield run
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +79,9 @@ def command(tmp_path, monkeypatch):
 def cache_of_its_own(tmp_path_factory):
     """Outputs leave a receipt in the user's cache folder."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_worker_by_default():
+    """The tests themselves fill the cores. Those about workers ask for more by number."""
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"

@@ -3,12 +3,14 @@
 import json
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import pybridge as pb
+from pybridge.rbridge import checking
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "stored"
@@ -69,9 +71,20 @@ def table(result):
     return result.tidy().set_index("term")
 
 
+def checked(result):
+    """check_r, less the run of mice's defaults, which is slow and has no part in any verdict."""
+    jobs_for = checking.jobs_for
+
+    def with_verdicts(result):
+        return (job for job in jobs_for(result) if job.beside is None)
+
+    with mock.patch.object(checking, "jobs_for", with_verdicts):
+        return pb.check_r(result)
+
+
 def agreeing(result):
     """The checks that ran, after asserting that all of them agree."""
-    rows = pb.check_r(result).tidy()
+    rows = checked(result).tidy()
     rows = rows[(rows["reference"] != "isni") | (rows["verdict"] != "not_run")]
     assert (
         rows.loc[rows["verdict"] != "agree", ["quantity", "native", "r", "note"]].to_dict("records")

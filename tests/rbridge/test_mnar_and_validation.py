@@ -8,7 +8,7 @@ import pytest
 import pybridge as pb
 from benchmarks.make_trial import trial
 from benchmarks.not_at_random import shared_effects
-from tests.support import agreeing, cohort, survival
+from tests.support import agreeing, checked, cohort, survival
 
 FEW = cohort(1000)[["age", "bmi", "sbp", "died"]]
 
@@ -23,7 +23,7 @@ FEW = cohort(1000)[["age", "bmi", "sbp", "died"]]
 )
 def test_delta_adjustment_agrees_with_rs_own(formula, delta):
     result = pb.sensitivity(formula, FEW, delta=delta, m=20, seed=1)
-    rows = pb.check_r(result).tidy()
+    rows = checked(result).tidy()
     assert rows["check"].str.contains("shifted").sum() >= 2
     assert set(rows["verdict"]) == {"agree"}
 
@@ -32,7 +32,7 @@ def test_that_check_fails_without_the_shift():
     result = pb.sensitivity("died ~ age + bmi", FEW, delta={"died": 2}, m=20, seed=1)
     (curve,) = result.curves
     unshifted = replace(curve, fits=curve.fits[:1] * len(curve.fits))
-    rows = pb.check_r(replace(result, curves=(unshifted,))).tidy()
+    rows = checked(replace(result, curves=(unshifted,))).tidy()
     assert "differ" in set(rows.loc[rows["check"].str.contains("shifted"), "verdict"])
 
 
@@ -73,7 +73,7 @@ def test_models_of_dropout():
     )
     fit = pb.joint_model("score ~ arm * visit", data, model=slopes)
     assert agreeing(fit) == {"lme4", "base"}
-    assert not pb.check_r(replace(fit, estimates=fit.under_mar.estimates)).ok
+    assert not checked(replace(fit, estimates=fit.under_mar.estimates)).ok
 
 
 def test_a_joint_model_with_a_strong_link():
@@ -87,7 +87,7 @@ def test_optimism_agrees_with_rms_validate():
     study = pb.analyze(
         data, "died", keep=data.columns.drop("died"), bootstrap=500, seed=1, workers=1
     )
-    rows = pb.check_r(study).tidy().query("reference == 'rms'")
+    rows = checked(study).tidy().query("reference == 'rms'")
     assert list(rows["verdict"]) == ["agree"] * 3
     assert (rows["tolerance"] < rows["r"].abs() / 3).all()
 

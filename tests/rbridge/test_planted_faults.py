@@ -13,7 +13,7 @@ from pybridge.mnar import reference
 from pybridge.mnar.delta import shifts
 from pybridge.models import regression, sample
 from pybridge.models.estimands import differences
-from tests.support import cohort, survival
+from tests.support import checked, cohort, survival
 
 TRIAL = trial(120).drop(columns="high")
 VISITS = {"model": pb.MMRM("id", "visit"), "arm": "arm"}
@@ -93,9 +93,9 @@ PLANTED = {
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_fault_differs(name, monkeypatch):
     plant, run = PLANTED[name]
-    assert pb.check_r(run()).agrees
+    assert checked(run()).agrees
     plant(monkeypatch)
-    check = pb.check_r(run())
+    check = checked(run())
     assert "differ" in set(check.tidy().query("headline")["verdict"])
     assert "R agrees" not in check.heading()
 
@@ -105,14 +105,14 @@ def test_a_wrong_tipping_point_differs():
     (curve,) = result.curves
     assert np.isfinite(curve.tipping(0, result.terms[0]).significance)
     wrong = replace(result, curves=(replace(curve, points=1.05 * curve.points),))
-    differing = pb.check_r(wrong).tidy().query("verdict == 'differ'")["quantity"]
+    differing = checked(wrong).tidy().query("verdict == 'differ'")["quantity"]
     assert differing.str.contains("tipping point of placebo vs drug").any()
 
 
 def test_wrong_imputations_of_long_data_differ():
     imputed = pb.impute(TRIAL, id="id", time="visit", m=10, seed=1)
-    assert pb.check_r(imputed).agrees
-    assert not pb.check_r(replace(imputed, cells={"score": imputed.cells["score"] + 3})).ok
+    assert checked(imputed).agrees
+    assert not checked(replace(imputed, cells={"score": imputed.cells["score"] + 3})).ok
 
 
 def test_r_agrees_is_not_said_of_an_unchecked_headline(tmp_path):
@@ -120,7 +120,7 @@ def test_r_agrees_is_not_said_of_an_unchecked_headline(tmp_path):
     data = cohort(holes=False)[["visits", "age", "site"]]
     data.loc[data["site"] == "east", "visits"] = 0
     study = pb.analyze(data, "visits", family="poisson", bootstrap=0, seed=1)
-    check = pb.check_r(study)
+    check = checked(study)
     assert check.ok
     assert not check.agrees
     page = pb.report(study, tmp_path / "report.html", check=check).read_text(encoding="utf-8")

@@ -4,7 +4,7 @@ import pytest
 
 import pybridge as pb
 from benchmarks.make_trial import trial
-from tests.support import agreeing, cohort
+from tests.support import agreeing, checked, cohort
 
 TRIAL = (
     trial(150, gaps=0.1)
@@ -14,7 +14,7 @@ TRIAL = (
 
 
 def verdicts(result):
-    rows = pb.check_r(result).tidy()
+    rows = checked(result).tidy()
     return {
         (row.reference, row.verdict)
         if row.verdict == "agree"

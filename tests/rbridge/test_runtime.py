@@ -20,6 +20,8 @@ from pybridge.rbridge.runtime import location as runtime
 from pybridge.rbridge.runtime.session import Session
 from tests.support import cohort
 
+pytestmark = pytest.mark.fresh_r
+
 
 def test_a_perturbed_result_differs_with_exit_code_3(command, monkeypatch):
     cohort().to_csv("d.csv", index=False)
