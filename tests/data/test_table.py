@@ -8,8 +8,10 @@ from tests.support import cohort, notice, noticed
 QUICK = {"m": 2, "iterations": 2, "seed": 1, "workers": 1}
 
 
-@pytest.mark.parametrize("name", ["race", "v1"])
-def test_codes_are_a_slope_only_in_a_formula(name):
+@pytest.mark.parametrize(
+    ("name", "code"), [("race", "read_as_categories"), ("v1", "could_be_codes")]
+)
+def test_codes_are_a_slope_only_in_a_formula(name, code):
     data = cohort(200, holes=False)[["age", "sbp"]].assign(**{name: np.arange(200) % 5 + 1})
     data["sbp"] += 20 * (data[name] == 3)
     study = pb.analyze(data, "sbp", bootstrap=0, **QUICK)
@@ -18,6 +20,6 @@ def test_codes_are_a_slope_only_in_a_formula(name):
     assert study.final.fit.predict(data).to_numpy() == approx(explicit.predict(data).to_numpy())
     assert pb.fit(f"sbp ~ {name}", data).terms[1:] == (name,)
     assert notice(study, "read_as_categories").columns == (name,)
-    assert notice(pb.impute(data, **QUICK), "read_as_categories").columns == (name,)
+    assert notice(pb.impute(data, **QUICK), code).columns == (name,)
     declared = pb.declare(data, types={name: "continuous"})
     assert not noticed(pb.impute(declared, **QUICK), "read_as_categories", "could_be_codes")

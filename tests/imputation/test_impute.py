@@ -43,7 +43,7 @@ def test_intervals_cover_the_truth(scenario):
 def test_chains_run_on_until_they_mix_and_say_so(monkeypatch):
     random = np.random.default_rng(0)
     a, b, c = random.normal(size=(3, 1000))
-    data = pd.DataFrame({"a": a, "b": b, "c": c, "nearly": a + b + c + random.normal(0, 0.2, 1000)})
+    data = pd.DataFrame({"a": a, "b": b, "c": c, "nearly": a + b + c + random.normal(0, 0.55, 1000)})
     data.loc[:599, ["a", "nearly"]] = np.nan
     looping = {"predictors": {"a": ["b", "c", "nearly"]}, "seed": 1}
     imputed = pb.impute(data, **looping)

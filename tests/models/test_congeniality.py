@@ -37,7 +37,7 @@ def test_a_column_that_the_imputation_model_lacked_is_noticed(options, formula, 
 
 
 @pytest.mark.parametrize(
-    ("formula", "term"), [("sbp ~ bmi * age", "bmi:age"), ("sbp ~ I(bmi^2)", "I(bmi^2)")]
+    ("formula", "term"), [("sbp ~ bmi + age + bmi:age", "bmi:age"), ("sbp ~ I(bmi^2)", "I(bmi^2)")]
 )
 def test_a_term_that_the_imputation_model_lacked_is_noticed(formula, term):
     found = notice(fitted_to_imputations(formula, {}), "imputation_lacked_term")
