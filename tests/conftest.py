@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -8,6 +9,11 @@ from pybridge.cli import cli
 from pybridge.errors import RError
 from pybridge.rbridge.runtime.location import HOW_TO_GET_R
 from tests.shared_r import SharedR
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from going through every imported library again and again."""
+    gc.freeze()
 
 
 def absent(reason):
@@ -50,8 +56,9 @@ def r(shared_r, tmp_path_factory):
     return run
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """While it lasts, Playwright's event loop stops the installer's tests from starting theirs."""
     from playwright.sync_api import sync_playwright
 
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")

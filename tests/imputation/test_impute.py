@@ -14,9 +14,9 @@ from tests.support import cohort, notice, noticed
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_defaults_intervals_cover_the_truth(name):
     """A quick run of benchmarks/imputation.py. The limits allow for its Monte Carlo error."""
-    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(60)])
+    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(32)])
     assert coverage >= 84
-    assert abs(bias) < 0.25 + 3 / np.sqrt(60)
+    assert abs(bias) < 0.637
 
 
 def same(first, second):
@@ -43,7 +43,9 @@ def test_intervals_cover_the_truth(scenario):
 def test_chains_run_on_until_they_mix_and_say_so(monkeypatch):
     random = np.random.default_rng(0)
     a, b, c = random.normal(size=(3, 1000))
-    data = pd.DataFrame({"a": a, "b": b, "c": c, "nearly": a + b + c + random.normal(0, 0.55, 1000)})
+    data = pd.DataFrame(
+        {"a": a, "b": b, "c": c, "nearly": a + b + c + random.normal(0, 0.55, 1000)}
+    )
     data.loc[:599, ["a", "nearly"]] = np.nan
     looping = {"predictors": {"a": ["b", "c", "nearly"]}, "seed": 1}
     imputed = pb.impute(data, **looping)

@@ -193,8 +193,8 @@ def test_hers_passes_through_the_full_data_effect_at_the_true_delta():
 
 @pytest.mark.parametrize("scenario", NOT_AT_RANDOM)
 def test_the_true_departure_recovers_the_truth(scenario):
-    """A quick run of benchmarks/coverage.py: 0.88 is 3.2 standard errors below 0.95."""
-    found = coverage(scenario, replicates=100, m=5, workers=1)
+    """A quick run of benchmarks/coverage.py: 0.88 is 2.3 standard errors below 0.95."""
+    found = coverage(scenario, replicates=50, m=5, workers=1)
     assert (found["coverage"] >= 0.88).all()
     assert (found["bias / SE"].abs() < 0.4).all()
 

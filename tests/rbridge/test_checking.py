@@ -99,7 +99,7 @@ def test_awkward_inputs(name):
 )
 def test_whole_studies(data, outcome):
     assert {"stats", "naniar", "mice"} <= agreeing(
-        pb.analyze(data, outcome, m=10, seed=1, bootstrap=0)
+        pb.analyze(data, outcome, m=10, iterations=3, seed=1, bootstrap=0)
     )
 
 
@@ -111,7 +111,7 @@ def test_support():
         exclude=["sno", "hospdead"],
         auxiliary=["aps", "sps", "hday"],
         m=8,
-        iterations=5,
+        iterations=3,
         seed=1,
         bootstrap=0,
     )

@@ -66,7 +66,7 @@ def test_rs_examples_agree_with_mice_under_its_methods(from_r, name):
     numbers = [
         step.column for step in pb.impute(data, m=2, seed=1).plan.steps if step.method == "lrd"
     ]
-    imputed = pb.impute(data, method=dict.fromkeys(numbers, "pmm"), seed=1)
+    imputed = pb.impute(data, method=dict.fromkeys(numbers, "pmm"), m=10, iterations=5, seed=1)
     assert imputed.complete(0).notna().all(axis=None)
     others = pb.check_r(imputed).tidy().query("verdict != 'agree'")
     if name == "mice::boys":
