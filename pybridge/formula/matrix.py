@@ -20,7 +20,8 @@ class ModelMatrix:
     def __init__(
         self, formula: Formula, references: Mapping[Expression, int] | None = None
     ) -> None:
-        self.formula, self.references = formula, references or {}
+        self.formula = formula
+        self.references = references or {}
         self.has_intercept = formula.intercept and formula.pair != "Surv"
         self.parameters = [Parameter(INTERCEPT, Role.INTERCEPT)] if self.has_intercept else []
         self.spans: dict[Term, range] = {}
@@ -111,7 +112,7 @@ def _parts(variable: Expression, kept: list[int]) -> list[Part]:
 def _encode(value: Value, levels: list[int]) -> Array:
     if isinstance(value, Factor | Logical):
         codes = value.codes[:, None]
-        return (codes == np.array(levels)[:, None]) + 0 * codes  # NaN stays NaN.
+        return np.where(np.isnan(codes), np.nan, codes == np.array(levels)[:, None])
     return value.values if isinstance(value, Terms) else value[:, None]
 
 

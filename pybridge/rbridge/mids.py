@@ -27,15 +27,19 @@ def write_mids(imputed: Imputations, path: PathLike, *, force: bool = False) -> 
 
     It names the methods that were run. mice lacks lrd, negbin and tobit, so it cannot go on with
     such chains.
+
+    >>> pb.write_mids(pb.impute(pb.demo_cohort(), m=2, seed=1), "imp.rds")  # doctest: +SKIP
     """
     if imputed.computed:
         raise DataError(
             f"A mids cannot hold {listed(imputed.computed)}, whose observed cells differ between "
             "imputations. Export the long table instead."
         )
-    table, long = imputed.table, imputed.long()
+    table = imputed.table
+    long = imputed.long()
     columns: dict[str, Any] = {name: long[name].to_numpy(float) for name in (".imp", ".id")}
-    levels, classes = {}, []
+    levels = {}
+    classes = []
     for number, name in enumerate(table.names):
         cells = long[name]
         if name in imputed.plan.columns and table[name].levels:
@@ -101,7 +105,10 @@ def _model(imputed: Imputations) -> dict[str, Any]:
 
 
 def read_mids(path: PathLike) -> Imputations:
-    """Imputations that mice made and saveRDS wrote. Needs R."""
+    """Imputations that mice made and saveRDS wrote. Needs R.
+
+    >>> pb.fit("delirium ~ male", pb.read_mids("imp.rds"))  # doctest: +SKIP
+    """
     file = Path(path).expanduser().resolve()
     if not file.is_file():
         raise DataError(f"There is no file '{path}'.")

@@ -34,6 +34,8 @@ class Step:
     """Which of the column's holes this step fills, if not all."""
     bounds: Bounds = field(default_factory=Bounds)
     scale: LogScale | None = None
+    within: str | None = None
+    """A two-valued column whose value a donor must share with its recipient."""
     compatible: bool = False
     """The analysis model's likelihood weighs this regression's draws."""
     key: int = field(init=False, default_factory=count().__next__)
@@ -98,17 +100,25 @@ class Visit:
     random.generators: one NumPy Generator for each chain.
     bounds: the lowest and highest value allowed: numbers, or one for each missing row.
     memory: a dict that lasts from one sweep to the next.
+
+    >>> def hot_deck(visit):
+    ...     rows = visit.x_missing.shape[-1]
+    ...     return [random.choice(visit.y, rows) for random in visit.random.generators]
+    >>> pb.impute(pb.demo_cohort(), method={"delirium": hot_deck}, m=2, seed=1).m
+    2
     """
 
     def __init__(self, chains: Chains, step: Step) -> None:
         self.chains, self.step = chains, step
-        self.y, self._bounds = step.y, step.bounds.take(step.wanted_rows)
+        self.y = step.y
+        self._bounds = step.bounds.take(step.wanted_rows)
         self.bounds = self._bounds.low, self._bounds.high
         self.likelihood: Callable[[Array], Array] | None = None
         """In a compatible step, the outcome's log-likelihood of candidates for the holes."""
         self.basis: Array | None = None
         """(chains, terms, all terms), if the predictors are combinations of the design's terms."""
-        self.random, self.memory = chains.random, chains.state.memory[step.key]
+        self.random = chains.random
+        self.memory = chains.state.memory[step.key]
 
     @property
     def x_observed(self) -> Array:
@@ -220,7 +230,8 @@ class Visit:
 
     def lot(self, weights: Array) -> Array:
         """For each row, a position drawn in proportion to weights (chains, positions, rows)."""
-        total, position = weights.sum(axis=1), np.zeros(weights.shape[::2], np.intp)
+        total = weights.sum(axis=1)
+        position = np.zeros(weights.shape[::2], np.intp)
         left = self.random.uniform(weights.shape[-1]) * total
         for j in range(weights.shape[1] - 1):
             left -= weights[:, j]

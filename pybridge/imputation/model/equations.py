@@ -42,7 +42,9 @@ class Equations:
         bounds: Mapping[str, Bounds],
         group: str,
     ) -> None:
-        self.spec, self.table, self.targets = spec, table, list(targets)
+        self.spec = spec
+        self.table = table
+        self.targets = list(targets)
         self.bounds, self.group = bounds, group
         self.formula = spec.substantive.formula if spec.substantive else None
         self.layout = Layout(table, spec.names, self.formula)
@@ -56,13 +58,13 @@ class Equations:
 
         # Taken as straight, a skewed covariate's effect would call for ever larger imputations.
         plain = spec.substantive.as_they_stand if spec.substantive else []
-        levelling = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
+        skewed = pilot.skewed([n for n in plain if n in targets and spec.is_compatible(n)])
         shapes = [equation.shape for equation in equations.values()]
-        curved = [*levelling, *(name for s in shapes for name in (*s.curved, *s.logged))]
+        curved = [*skewed, *(name for s in shapes for name in (*s.curved, *s.logged))]
         if curved:
             curves = {name: pilot.curves[name] for name in curved}
             own = [one for name, one in equations.items() if spec.is_compatible(name)]
-            squared = {n for one in own for n in one.shape.curved if not curves[n].is_logarithm}
+            squared = {n for one in own for n in one.shape.curved if curves[n].form == "square"}
             flexible = squared.intersection(spec.substantive.covariates if spec.substantive else ())
             self.layout = Layout(table, spec.names, self.formula, curves, flexible)
 
@@ -71,7 +73,7 @@ class Equations:
         self.steps: list[Step] = []
         for name in self.targets:
             self._add_steps(equations[name], chooser)
-        self.outcome = self._outcome_model(levelling)
+        self.outcome = self._outcome_model(skewed)
 
     @property
     def loosening(self) -> list[Step]:
@@ -82,7 +84,8 @@ class Equations:
         return [self.outcome.loosening(step) for step in numbers]
 
     def _add_steps(self, equation: _Equation, chooser: Chooser) -> None:
-        spec, step = self.spec, self._direct(equation)
+        spec = self.spec
+        step = self._direct(equation)
         parts = self._split_for_twins(step, equation, chooser)
         echoed = any(equation.left_out.get(other) is Omission.ECHO for other in spec.analysed)
         fittable = spec.substantive is not None and spec.substantive.can_be_fitted(self.table)
@@ -93,9 +96,11 @@ class Equations:
         self.plans.append(self._plan(equation, compatible))
 
     def _equation(self, name: str, chooser: Chooser, pilot: Pilot) -> _Equation:
-        spec, column = self.spec, self.table[name]
+        spec = self.spec
+        column = self.table[name]
         fitted = ~column.missing & self._applicable(name)
-        bounds, method = self.bounds.get(name, Bounds()), spec.methods[name]
+        bounds = self.bounds.get(name, Bounds())
+        method = spec.methods[name]
         usable = fitted if method.censored else fitted & bounds.hold(column.values)
         if usable.sum() < 2:
             raise DataError(
@@ -126,7 +131,8 @@ class Equations:
         return scale_of_censored(seen, int(np.sum(high < middle)), int(np.sum(low > middle)))
 
     def _direct(self, equation: _Equation) -> Step:
-        name, column = equation.name, self.table[equation.name]
+        name = equation.name
+        column = self.table[equation.name]
         draw = self.spec.methods[name].draw
         assert draw is not None
         step = Step(
@@ -136,6 +142,7 @@ class Equations:
             equation.fitted,
             bounds=self.bounds.get(name, Bounds()),
             scale=equation.shape.scale,
+            within=equation.shape.within,
         )
         if column.kind != "continuous" and len(step.support) == 1:
             return replace(step, method=_only_value)
@@ -143,7 +150,7 @@ class Equations:
 
     def _terms(self, equation: _Equation, predictors: Sequence[str]) -> Array:
         nonlinear = equation.name == self.spec.outcome
-        _, curved, logged = equation.shape
+        curved, logged = equation.shape.curved, equation.shape.logged
         return self.layout.terms(predictors, curved=curved, logged=logged, nonlinear=nonlinear)
 
     def _compatible(self, step: Step, equation: _Equation) -> Step:
@@ -164,7 +171,9 @@ class Equations:
         # The outcome sends imputations into the tails, where a square alone would be a guess.
         arms = [layout.blocks[n].stop - 1 for n in equation.shape.curved if n in layout.flexible]
         terms = np.concatenate([self._terms(equation, predictors), extra, arms]).astype(np.intp)
-        return replace(step, terms=terms, fitted=self._applicable(name), compatible=True)
+        return replace(
+            step, terms=terms, fitted=self._applicable(name), compatible=True, within=None
+        )
 
     def _outcome_model(self, curved: Sequence[str]) -> OutcomeModel | None:
         model, layout = self.spec.substantive, self.layout
@@ -178,11 +187,9 @@ class Equations:
 
     def _split_for_twins(self, step: Step, equation: _Equation, chooser: Chooser) -> list[Step]:
         """Where a later twin is missing too, draw both as a block: this one without it."""
-        name, missing_rows, predictors = (
-            equation.name,
-            step.column.missing_rows,
-            equation.predictors,
-        )
+        name = equation.name
+        missing_rows = step.column.missing_rows
+        predictors = equation.predictors
         later = self.targets[self.targets.index(name) + 1 :]
         twins = [t for t in chooser.twins(name) if t in later and t in predictors] if later else []
         if not twins or name in self.spec.conditions or name == self.spec.outcome:
@@ -201,14 +208,18 @@ class Equations:
         return condition.known_to_hold(self.table) if condition else np.ones(self.table.rows, bool)
 
     def _plan(self, equation: _Equation, compatible: bool) -> ColumnPlan:
-        spec, name, details = self.spec, equation.name, []
-        scale, curved, logged = equation.shape
+        spec = self.spec
+        name = equation.name
+        details = []
+        scale, curved, logged, within = equation.shape
         if scale:
             details.append("on a log scale" if scale.sign > 0 else "on a reflected log scale")
         if logged:
             details.append(f"with {listed(logged, quote='')} logged")
         if curved:
             details.append(f"curved in {listed(curved, quote='')}")
+        if within and not compatible:
+            details.append(f"donors matched on {within}")
         if name in spec.bounds:
             details.append(spec.bounds[name].label)
         if name in spec.conditions:

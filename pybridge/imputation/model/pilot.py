@@ -11,10 +11,11 @@ import numpy as np
 from pybridge.imputation.engine.layout import Layout
 from pybridge.imputation.engine.scale import Curve, LogScale
 from pybridge.imputation.engine.support import Support
-from pybridge.numerics.linalg import Array
+from pybridge.numerics.linalg import Array, standardise
 
 _ROWS = 2500  # evenly spaced: what these do not show is too slight to matter
 _SPARE_ROWS = 10  # beyond the terms, for anything to be chosen
+_FEWEST_DONORS = 30  # in each group, for donors to be kept within groups
 _CURVE = 10.83  # χ² at p = 0.001
 _LOGARITHM = 10.0  # twice the log-likelihood by which a logarithm must beat the column's own scale
 
@@ -27,6 +28,8 @@ class Shape(NamedTuple):
     """The predictors that enter with their curve."""
     logged: tuple[str, ...] = ()
     """The predictors that enter by their logarithm alone."""
+    within: str | None = None
+    """The two-valued predictor whose value a donor must share with its recipient."""
 
 
 class Pilot:
@@ -34,7 +37,9 @@ class Pilot:
 
     def __init__(self, layout: Layout, given: Mapping[str, Curve]) -> None:
         """`given` has the curves that observed values alone could not show."""
-        self.layout, table, self._given = layout, layout.table, given
+        self.layout = layout
+        table = layout.table
+        self._given = given
         size = min(table.rows, _ROWS)
         self.rows = np.arange(size) * table.rows // size
 
@@ -62,9 +67,31 @@ class Pilot:
 
     @cached_property
     def curves(self) -> dict[str, Curve]:
-        numbers = (c for c in self.layout.columns.values() if c.kind == "continuous")
-        found = {column.name: Curve.of(column.values[self.rows]) for column in numbers}
-        return {name: curve for name, curve in (found | dict(self._given)).items() if curve}
+        found = {}
+        for name, column in self.layout.columns.items():
+            values = column.values[self.rows]
+            candidates = Curve.candidates(values) if column.kind == "continuous" else []
+            if len(candidates) > 1:
+                usual, sigmoid = (self._best_gain(name, curve) for curve in candidates)
+                candidates = candidates[:1] if usual > sigmoid + _CURVE else candidates[1:]
+            if curve := self._given.get(name) or next(iter(candidates), None):
+                found[name] = curve
+        return found
+
+    def _best_gain(self, name: str, curve: Curve) -> float:
+        """The largest χ² of the curve beside a straight line, in any incomplete column."""
+        x = self.layout.columns[name].values[self.rows]
+        gains = [0.0]
+        for other in self.layout.columns.values():
+            y = other.values[self.rows]
+            both = ~np.isnan(x + y)
+            wanted = other.name != name and other.kind == "continuous" and other.missing.any()
+            if wanted and both.sum() > _SPARE_ROWS:
+                z = standardise(np.array([x[both], curve(x[both]), y[both]]))[0]
+                inverse = np.linalg.inv(z @ z.T + 1e-6 * np.eye(3))
+                explained = inverse[1, 2] ** 2 / inverse[1, 1] / inverse[2, 2]
+                gains.append(float(_gain(explained, both.sum())))
+        return max(gains)
 
     def useful(
         self, name: str, fitted: Array, kept: Sequence[str], others: Sequence[str]
@@ -73,8 +100,10 @@ class Pilot:
 
         Leaving out one that does neither cannot bias the imputations (Belloni et al., 2014).
         """
-        layout, fitted = self.layout, fitted[self.rows]
-        given, offered = layout.terms(kept), layout.terms(others)[1:]
+        layout = self.layout
+        fitted = fitted[self.rows]
+        given = layout.terms(kept)
+        offered = layout.terms(others)[1:]
         chosen = set[int]()
         values = self._filled[layout.spans[name]] * fitted
         for responses, rows in ((values, fitted), (fitted[None] * 1.0, np.ones_like(fitted))):
@@ -90,7 +119,8 @@ class Pilot:
         """The share that another column explains of what the rest leave, all with their curves."""
         layout = self.layout
         rows = fitted[self.rows] & ~layout.columns[other].missing[self.rows]
-        given, offered = self._with_curves(rest), self._with_curves([other])[1:]
+        given = self._with_curves(rest)
+        offered = self._with_curves([other])[1:]
         if rows.sum() < 2 * (len(given) + len(offered)) + _SPARE_ROWS:
             return 0.0
         left = self._partial(self._filled[layout.spans[name]] * rows, rows, given, offered)
@@ -103,7 +133,7 @@ class Pilot:
         return np.append(self.layout.terms(names), np.array(bends, np.intp))
 
     def skewed(self, names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(n for n in names if n in self.curves and self.curves[n].is_logarithm)
+        return tuple(n for n in names if n in self.curves and self.curves[n].form == "logarithm")
 
     def shape(
         self,
@@ -135,7 +165,34 @@ class Pilot:
         if rising:
             found.append(self._best(y, rows, terms, curved, rising, skewed))
         shape = max(found, key=lambda pair: pair[0])[1]
-        return shape._replace(scale=shape.scale and shape.scale.standardised_on(y))
+        if shape.scale is None:
+            return shape
+        scale = shape.scale.standardised_on(y)
+        return shape._replace(
+            scale=scale, within=self._group(scale.forward(y), rows, terms, predictors)
+        )
+
+    def _group(self, y: Array, rows: Array, terms: Array, predictors: Sequence[str]) -> str | None:
+        """The two-valued predictor that matters most.
+
+        On a log scale groups differ by a multiple, but skewed values often differ in the tail.
+        """
+        columns = self.layout.table.columns(predictors)
+        binary = [column for column in columns if column.kind == "binary"]
+        if not binary:
+            return None
+        response = np.zeros((1, len(rows)))
+        response[0, rows] = y
+        square = self._partial(response, rows, terms[:1], terms[1:])
+        inverse = np.linalg.inv(square + 1e-9 * np.eye(len(square)))
+        explained = inverse[-1, :-1] ** 2 / np.diagonal(inverse)[:-1]  # but for a common factor
+        gains = dict(zip(terms[1:].tolist(), explained, strict=True))
+        found = {}
+        for column in binary:
+            values = column.values[self.rows[rows]]
+            if min(np.sum(values == value) for value in column.support) >= _FEWEST_DONORS:
+                found[column.name] = gains[self.layout.spans[column.name].start]
+        return max(found, key=found.__getitem__, default=None)
 
     def _best(
         self,
@@ -148,16 +205,20 @@ class Pilot:
     ) -> tuple[float, Shape]:
         """Twice the log-likelihood of the best of these scales, with its best curve; its shape."""
         bends = {name: j for j, name in enumerate(self.curves, self.layout.width)}
-        given, offered = terms.copy(), np.array([bends[name] for name in curved], np.intp)
+        given = terms.copy()
+        offered = np.array([bends[name] for name in curved], np.intp)
         for name in logged:
             raw = self.layout.spans[name].start
-            given[terms == raw], offered[curved.index(name)] = bends[name], raw
+            given[terms == raw] = bends[name]
+            offered[curved.index(name)] = raw
         responses, log_slope = np.zeros((len(scales), len(rows))), np.zeros(len(scales))
         for j, scale in enumerate(scales):
             values = np.log(np.abs(y - scale.origin)) if scale else y
             mean = values.mean()
-            responses[j, rows], log_slope[j] = values - mean, -mean if scale else 0
-        k, spare = len(offered), len(y) - len(terms)
+            responses[j, rows] = values - mean
+            log_slope[j] = -mean if scale else 0
+        k = len(offered)
+        spare = len(y) - len(terms)
         left = self._partial(responses, rows, given, offered)
         squares = np.maximum(np.diagonal(left), 1e-300)
         gains = _gain(left[k:, :k] ** 2 / squares[k:, None] / squares[:k], spare)
@@ -170,14 +231,16 @@ class Pilot:
 
     def _with_closest_predictor(self, name: str, fitted: Array, terms: Array) -> Array:
         """The rows to learn from. Those that lack the best predictor would drown the others."""
-        rows, own = fitted[self.rows], self.layout.spans[name].start
+        rows = fitted[self.rows]
+        own = self.layout.spans[name].start
         closeness = self._gram[own, terms] ** 2 / np.maximum(np.diagonal(self._gram)[terms], 1e-9)
         both = rows & np.isfinite(self._design[terms[closeness.argmax()]])
         return both if 2 * both.sum() >= rows.sum() else rows
 
     def _partial(self, responses: Array, rows: Array, given: Array, offered: Array) -> Array:
         """Cross-products of the terms offered and the responses, less what those given explain."""
-        terms, out = np.append(given, offered), self._filled.compress(~rows, axis=1)
+        terms = np.append(given, offered)
+        out = self._filled.compress(~rows, axis=1)
         square = (self._gram - out @ out.T).take(terms, axis=0).take(terms, axis=1)
         square += 1e-9 * len(rows) * np.eye(len(terms))
         cross = (responses @ self._filled.T).take(terms, axis=1)

@@ -38,7 +38,7 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
     respected = plan.pop("respected", [])
     plan["survival"] = next((label for label in respected if label.startswith("Surv(")), None)
     plan["terms"] = [_variables(label) for label in respected if label != plan["survival"]]
-    plan["time"] = plan["columns"][-1] if plan.get("subject") else None
+    plan["time"] = plan["columns"][-1] if plan.setdefault("subject", None) else None
     for step in plan["steps"]:
         _add_fields(step, plan, respected)
     return manifest
@@ -56,7 +56,8 @@ def _variables(term: str) -> list[str]:
 
 
 def _add_fields(step: dict[str, Any], plan: dict[str, Any], respected: list[str]) -> None:
-    detail, columns = step["detail"], plan["columns"]
+    detail = step["detail"]
+    columns = plan["columns"]
     step["left_out"] = {name: _OMISSIONS[why] for name, why in step["left_out"].items()}
     step["compatible"] = detail.endswith("compatible with the analysis model")
     step["restricted"] = bool(_RESTRICTED.search(detail))
