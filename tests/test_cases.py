@@ -1,11 +1,11 @@
-"""The awkward inputs of tests/data/cases, against the independent values in its expected.json."""
+"""The awkward inputs of tests/stored/cases, against the independent values in its expected.json."""
 
 import numpy as np
 import pytest
 from pytest import approx
 
 import pybridge as pb
-from tests.support import CASES, case, said, table
+from tests.support import CASES, case, notice, noticed, table
 
 
 def having(key):
@@ -64,28 +64,28 @@ def test_the_whole_process_reports_or_refuses(name, tmp_path):
         return
     study = pb.analyze(data, expected["roles"]["outcome"], m=5, seed=1, bootstrap=0)
     page = pb.report(study, tmp_path / "report.html").read_text()
-    assert ">nan" not in page and "Decision path" in page
+    assert ">nan" not in page
+    assert "Decision path" in page
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "code", "columns", "figure"),
     [
-        ("duplicate-column-in-other-units", ["'chol_mgdl' is an exact function of 'chol'"]),
-        ("constant-column", ["constant: 'site'"]),
-        ("all-missing-column", ["empty: 'ferritin'"]),
-        ("all-missing-rows", ["6 rows"]),
-        ("forty-incomplete-columns", ["only 1 or 2 rows"]),
-        ("rare-factor-level", ["'(rare level 1)' (2 rows)"]),
-        ("id-date-and-free-text-columns", ["'patient'", "'seen_on'", "'note'"]),
-        ("categories-named-none-and-na", ["'NA' is a real level"]),
-        (
-            "level-only-where-outcome-missing",
-            ["'sbp' is never observed where 'clinic' is 'remote'"],
-        ),
+        ("duplicate-column-in-other-units", "exact_relation", ["chol_mgdl", "chol"], ""),
+        ("constant-column", "not_modelled", ["site"], "constant"),
+        ("all-missing-column", "not_modelled", ["ferritin"], "empty"),
+        ("all-missing-rows", "empty_rows", [], "6 rows"),
+        ("forty-incomplete-columns", "sparse_patterns", [], "only 1 or 2 rows"),
+        ("rare-factor-level", "rare_levels", ["ward"], "'(rare level 1)' (2 rows)"),
+        ("id-date-and-free-text-columns", "not_modelled", ["patient", "seen_on", "note"], ""),
+        ("categories-named-none-and-na", "na_as_level", ["region"], ""),
+        ("level-only-where-outcome-missing", "skip_pattern", ["sbp", "clinic"], "'remote'"),
     ],
 )
-def test_notices(name, words):
-    assert all(word in said(pb.mcar_test(case(name))) for word in words)
+def test_notices(name, code, columns, figure):
+    found = noticed(pb.mcar_test(case(name)), code)
+    assert [column for one in found for column in one.columns] == columns
+    assert figure in found[0].fact
 
 
 def test_what_is_set_aside_is_carried_through():
@@ -103,7 +103,8 @@ def test_empty_rows_stay_aligned_and_change_no_estimate():
     ]
     assert len(imputed[0].complete(0).dropna()) == 206
     with_rows, without = (pb.fit("sbp ~ age + bmi", each) for each in imputed)
-    assert with_rows.n == 200 and with_rows.estimates == approx(without.estimates)
+    assert with_rows.n == 200
+    assert with_rows.estimates == approx(without.estimates)
 
 
 def test_sentinel_codes_stop_the_run():
@@ -118,9 +119,9 @@ def test_separation_is_named_and_penalised():
         pb.fit("delirium ~ age + ventilated", data),
         pb.isni("delirium ~ age + ventilated", data),
     ):
-        assert (
-            result.firth and "Separation: 'ventilated'" in said(result) and "Firth" in repr(result)
-        )
+        assert result.firth
+        assert notice(result, "separation").columns == ("ventilated",)
+        assert "Firth" in repr(result)
         assert 2 < table(result).loc["ventilated", "estimate"] < 8
 
 
@@ -130,7 +131,8 @@ def test_a_level_with_no_observed_outcome_has_no_estimate(level):
     for source in (data, pb.impute(data, m=5, seed=1)):
         for result in (pb.fit("sbp ~ age + clinic", source), pb.isni("sbp ~ age + clinic", source)):
             assert list(table(result).query("estimate != estimate").index) == [f"clinic[{level}]"]
-            assert f"clinic = '{level}'" in said(result)
+            assert notice(result, "level_without_outcome").columns == ("clinic",)
+            assert f"'{level}'" in notice(result, "level_without_outcome").fact
 
 
 def test_more_columns_than_rows():
@@ -138,13 +140,15 @@ def test_more_columns_than_rows():
     with pytest.raises(pb.PybridgeError, match=r"15 rows .* 25 columns.*subset"):
         pb.mcar_test(data)
     imputed = pb.impute(data, m=3, seed=1)
-    assert "reduced model" in said(imputed) and imputed.complete(0).notna().all(axis=None)
+    assert noticed(imputed, "reduced_model")
+    assert imputed.complete(0).notna().all(axis=None)
 
 
 def test_no_missing_data():
     data = case("no-missing-data")
     test = pb.mcar_test(data)
-    assert (test.df, test.p_value) == (0, None) and "nothing to test" in repr(test)
+    assert (test.df, test.p_value) == (0, None)
+    assert "nothing to test" in repr(test)
     assert (pb.isni("sbp ~ age", data).isni == 0).all()
     pooled, plain = (pb.fit("sbp ~ age + bmi", d).tidy() for d in (pb.impute(data, m=3), data))
     assert (pooled["fmi"] == 0).all()
