@@ -22,19 +22,38 @@ class PybridgeError(Exception):
 
 
 class DataError(PybridgeError):
-    """A file, column or formula cannot be used as it stands."""
+    """A file, column or formula cannot be used as it stands.
+
+    >>> pb.fit("delirium ~ mael", pb.demo_cohort())
+    Traceback (most recent call last):
+    pybridge.errors.DataError: There is no column 'mael'. Did you mean 'male'?
+    """
 
 
 class ModelError(PybridgeError):
-    """The data do not determine the quantity asked for."""
+    """The data do not determine the quantity asked for.
+
+    >>> pb.fit("delirium ~ male", pb.demo_cohort().query("delirium == 1"), family="binomial")
+    Traceback (most recent call last):
+    pybridge.errors.ModelError: ...
+    """
 
 
 class LimitError(PybridgeError):
-    """The job is past a stated limit, or would not fit in memory."""
+    """The job is past a stated limit, or would not fit in memory.
+
+    >>> pb.impute(pb.demo_cohort(), m=10**9)
+    Traceback (most recent call last):
+    pybridge.errors.LimitError: ...
+    """
 
 
 class RError(PybridgeError):
-    """R is absent, failed, crashed or ran out of time."""
+    """R is absent, failed, crashed or ran out of time.
+
+    >>> issubclass(pb.RError, pb.PybridgeError)
+    True
+    """
 
 
 @dataclass(frozen=True)

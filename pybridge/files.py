@@ -21,6 +21,7 @@ PathLike = str | os.PathLike[str]
 
 FIGURE_ENDINGS = (".pdf", ".svg", ".png")
 TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".dta")
+IMPUTATIONS_ENDING = ".pbi"
 COMPANION = "codebook of an export"
 # How the outputs that nobody edits begin. Any other is known by its receipt.
 _OPENINGS = {

@@ -20,7 +20,7 @@ from pybridge.data.declarations import (
     numbers_among,
 )
 from pybridge.errors import DataError, PybridgeError
-from pybridge.files import PathLike, companion_of, digest_of
+from pybridge.files import IMPUTATIONS_ENDING, PathLike, companion_of, digest_of
 from pybridge.io.codebook_file import describes, load_codebook
 from pybridge.io.declaring import declared
 from pybridge.io.formats.binary import read_labelled, read_workbook
@@ -148,6 +148,11 @@ def _read(file: Path, codebook: Statement, layout: Layout, **arguments: Any) -> 
 
 def _load(file: Path, layout: Layout) -> tuple[pd.DataFrame, Dialect | None]:
     ending = file.suffix.lower()
+    if ending == IMPUTATIONS_ENDING:
+        raise DataError(
+            f"'{file.name}' holds imputations, and one data set is needed here. "
+            "`fit` and `pb.load` read imputations."
+        )
     if ending in _WORKBOOKS:
         _refuse(layout, ending, "delimiter", "catalog")
         return read_workbook(file, layout), Dialect(layout.decimal)

@@ -22,6 +22,8 @@ from pybridge.text import counted, text_table
 if TYPE_CHECKING:
     from pybridge.models.fit import Fit
 
+_TRUE_BY_FITTING = ("calibration_intercept", "calibration_slope")  # 0 and 1 on the rows fitted
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class FitChecks(Result):
@@ -84,7 +86,7 @@ def check_fit(fit: Fit) -> FitChecks:
                 groups += map(calibration_groups, sets, eta)
             if problem.family is BINOMIAL and (problem.weights == 1).all():
                 found["hosmer_lemeshow_p"] = np.array([*map(_hosmer_lemeshow, groups[-len(eta) :])])
-            own = {name: v for name, v in found.items() if not name.startswith("calibration")}
+            own = {name: values for name, values in found.items() if name not in _TRUE_BY_FITTING}
             figures.append(pd.DataFrame(own | others))
     rows = pd.DataFrame(
         (totals[:, counts > 0] / counts[counts > 0]).T,

@@ -56,7 +56,14 @@ def grid(text: str, columns: Texts) -> list[float]:
 
 
 def numbers_by_name(texts: Texts, columns: Texts) -> dict[str, float]:
-    return {name: number(text) for name, text in pairs(names(texts, columns))}
+    """A name may hold the sign, as the term size[<=20] does; a number does not."""
+    found = {}
+    for text in names(texts, columns):
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise ValueError(f"'{text}' is not of the form NAME=VALUE.")
+        found[name.strip()] = number(value.strip())
+    return found
 
 
 def contrasts(texts: Texts, terms: Texts) -> dict[str, dict[str, float]]:

@@ -73,9 +73,12 @@ def _parts(whole: object, seen: set[int]) -> Iterator[object]:
         return
     seen.add(id(whole))
     yield whole
-    inside = [getattr(whole, field.name) for field in fields(whole)] if is_dataclass(whole) else ()
-    for part in whole if isinstance(whole, tuple) else inside:
-        yield from _parts(part, seen)
+    if isinstance(whole, tuple):
+        for part in whole:
+            yield from _parts(part, seen)
+    elif is_dataclass(whole):
+        for field in fields(whole):
+            yield from _parts(getattr(whole, field.name), seen)
 
 
 def _provenance(result: Result, command: str, file: str) -> Iterator[Answer]:

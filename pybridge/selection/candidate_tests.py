@@ -41,6 +41,11 @@ class Question:
     thresholds: Thresholds
     stepwise: bool = False
 
+    @property
+    def optional(self) -> list[str]:
+        """The candidates that selection may leave out."""
+        return [name for name in self.candidates if name not in self.keep]
+
     def regression(self, names: Sequence[str]) -> Regression:
         formula = self.base.formula.with_terms((self.variables[name],) for name in names)
         return replace(self.base, formula=formula)

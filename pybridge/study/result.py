@@ -127,7 +127,7 @@ class Study(Result):
             return listed((labels.get(name, name) for name in names), quote="", **options)
 
         keep = self.question.keep
-        free = [name for name in self.question.candidates if name not in keep]
+        free = self.question.optional
         found = [name for name in self.final.selected if name not in keep]
         of = f"of {words([self.outcome])}"
         if not free:

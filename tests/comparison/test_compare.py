@@ -11,7 +11,7 @@ HERS_FORMULA = "sbp ~ nvisit + bmi + baseline_dm"
 
 def test_on_hers_imputation_repairs_gee_and_weighting_says_that_it_cannot():
     data, model = hers("miss_mar"), pb.GEE("pptid", "nvisit")
-    comparison = pb.compare(HERS_FORMULA, data, model=model, seed=1)
+    comparison = pb.compare(HERS_FORMULA, data, model=model, m=100, seed=1)
     visit = comparison.tidy().query("term == 'nvisit'").set_index("method")
     assert visit.loc["GEE on the observed visits", "estimate"] == approx(-1.3208, abs=1e-4)
     assert visit.loc["Multiple imputation", "estimate"] == approx(0.28, abs=2 * 0.34)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy.stats import norm
 
 import pybridge as pb
 from benchmarks.designs import lost
@@ -172,3 +173,23 @@ def test_an_outlying_predictor_gives_no_outlying_imputation():
     y = pd.Series(x + random.normal(size=300)).mask((x > 100) | (random.random(300) < expit(x - 2)))
     data = pb.declare(pd.DataFrame({"x": x, "y": y}), real={"x": [500]})
     assert pb.impute(data, m=5, **QUICK).cells["y"].max() < 2.5 * y.max()
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ x + z"])
+@pytest.mark.parametrize(
+    "shares",
+    [[0.28, 0.5, 0.21, 0.01], [0.25, 0.1, 0.12, 0.12, 0.1, 0.1, 0.07, 0.06, 0.04, 0.02, 0.02]],
+    ids=["performance status", "pain, piled at none"],
+)
+def test_a_scale_missing_at_random_keeps_the_share_of_each_step(shares, formula):
+    random, n = np.random.default_rng(0), 3000
+    latent, z = random.normal(size=(2, n))
+    x = np.digitize(latent, norm.ppf(np.cumsum(shares)[:-1])).astype(float)
+    data = pd.DataFrame({"x": x, "z": z, "auxiliary": latent + 0.6 * random.normal(size=n)})
+    data["y"] = 0.4 * x / x.std() + z + random.normal(size=n)
+    holes = random.random(n) < 0.33
+    data.loc[holes, "x"] = np.nan
+    data = pb.declare(data, real={"x": [6, 7, 8, 9]})
+    drawn = pb.impute(data, formula=formula, m=5, seed=1).cells["x"]
+    for step in range(len(shares)):
+        assert np.mean(drawn == step) == approx(np.mean(x[holes] == step), abs=0.04)

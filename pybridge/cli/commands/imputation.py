@@ -7,7 +7,7 @@ import pybridge as pb
 from pybridge.cli.command import command
 from pybridge.cli.delivery import Delivery, Writer
 from pybridge.cli.run import Run
-from pybridge.files import TABLE_ENDINGS
+from pybridge.files import IMPUTATIONS_ENDING, TABLE_ENDINGS
 
 
 @command(own=("style",))
@@ -20,13 +20,12 @@ def impute(run: Run) -> None:
     Example:
       pybridge impute icu.csv --m 30 --seed 1 -o icu.pbi -o imputation.html
     """
-    from pybridge.imputation.storage.saving import ENDING
 
     export = partial(pb.Imputations.export, **run.values(["style"]))
     writers = dict.fromkeys(TABLE_ENDINGS, Writer("long table", export, is_data=True))
-    writers[ENDING] = Writer("imputations file", pb.Imputations.save)
+    writers[IMPUTATIONS_ENDING] = Writer("imputations file", pb.Imputations.save)
     writers[".rds"] = Writer("mids", _write_mids)
-    hint = f"Nothing was saved. To keep the imputations, add: -o imputed{ENDING}"
+    hint = f"Nothing was saved. To keep the imputations, add: -o imputed{IMPUTATIONS_ENDING}"
     deliver = Delivery(run.typed, writers, hint=hint)
     deliver(run.result())
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pybridge.errors import DataError
-from pybridge.files import PathLike, atomic
+from pybridge.files import IMPUTATIONS_ENDING, PathLike, atomic
 from pybridge.imputation.plan import Plan
 from pybridge.results import plain
 from pybridge.version import __version__
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from pybridge.imputation.imputations import Imputations
 
 FORMAT, VERSION = "pybridge-imputations", 4
-ENDING = ".pbi"
 _ARRAYS = ("cells", "traces", "computed")
 _DECLARED = ("types", "real", "labels", "codes", "missing", "merged", "independent", "notices")
 
@@ -89,6 +88,6 @@ def _stored_plan(plan: Plan) -> dict[str, Any]:
 def is_saved(path: PathLike) -> bool:
     """Whatever the file is called."""
     if not zipfile.is_zipfile(path):
-        return Path(path).suffix.lower() == ENDING
+        return Path(path).suffix.lower() == IMPUTATIONS_ENDING
     with zipfile.ZipFile(path) as archive:
         return "manifest.json" in archive.namelist()

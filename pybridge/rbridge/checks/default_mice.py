@@ -40,6 +40,12 @@ class Beside:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MiceDefault(Result):
+    """The same model after mice's default imputation: shown beside ours, and not compared.
+
+    >>> print(MiceDefault(why_not="It cannot impute these data.").heading())
+    mice's default is not shown. It cannot impute these data.
+    """
+
     rows: tuple[Beside, ...] = ()
     why_not: str = ""
     """Why there are no rows."""

@@ -255,7 +255,7 @@ def _methods(study: Study, about: Background, names: Names, cite: Citations) -> 
     limits = question.thresholds
     yield (
         f"Predictors of {names.column(study.outcome)} were selected from "
-        f"{counted(len(question.candidates), 'candidate')} in {kind_of_regression(study.final.fit)}"
+        f"{counted(len(question.optional), 'candidate')} in {kind_of_regression(study.final.fit)}"
         f", by the process of Van Ness et al. {cite('van_ness')}."
     )
     yield (

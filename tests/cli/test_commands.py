@@ -364,3 +364,17 @@ def test_a_report_gives_the_seed_only_if_the_command_drew_one(command):
 
 def test_every_public_name_loads():
     assert [name for name in pb.__all__ if not hasattr(pb, name)] == []
+
+
+def test_a_contrast_may_name_a_level_with_an_equals_sign(command):
+    data = pd.read_csv("d.csv")
+    data.assign(band=data["age"].gt(60).map({True: "over", False: "up to =60"})).to_csv("b.csv")
+    run = command("fit", "b.csv", "sbp ~ band", "--contrast", "band[up to =60]=2", "--json")
+    found = json.loads(run.stdout)
+    doubled = found["additions"][0]["coefficients"][0]["estimate"]
+    assert doubled == approx(2 * found["coefficients"][1]["estimate"])
+
+
+def test_imputations_are_refused_where_one_data_set_is_needed(command):
+    command("impute", "d.csv", "-m", 2, "-o", "i.pbi")
+    assert "holds imputations" in command("ipw", "i.pbi", "sbp ~ age", code=1).stderr
