@@ -27,6 +27,7 @@ class Omission(StrEnum):
     ECHO = "missing with it, and nearly a function of it"
     LINKED = "a condition links them"
     DERIVED = "derived from it"
+    BANDED = "imputed within its bands"
     CONDITIONAL = "applies depending on it"
     HAZARD = "the hazard stands in for it"
 
@@ -105,6 +106,14 @@ class Plan:
     def learns_from_imputed(self) -> bool:
         """Whether some column's model is fitted to its own imputations too."""
         return self.censored or self.compatible
+
+    @property
+    def bands(self) -> set[str]:
+        """The groupings that were read from an imputed measurement, with no model of their own."""
+        left_out = (pair for step in self.steps for pair in step.left_out.items())
+        following = {name for name, why in left_out if why is Omission.DERIVED}
+        found = (step for step in self.steps if step.column in following and not step.definition)
+        return {step.repeats or step.column for step in found}
 
     def steps_of(self, name: str) -> list[ColumnPlan]:
         """In long data, a column has a step for each visit."""

@@ -17,7 +17,7 @@ from pybridge.numerics.families import COX
 from pybridge.text import listed
 
 # A predictor that is left out for these reasons has its say through other columns.
-_HARMLESS = (Omission.CONDITIONAL, Omission.ECHO)
+_HARMLESS = (Omission.CONDITIONAL, Omission.ECHO, Omission.BANDED)
 
 
 def uncongenial(sample: Sample, imputed: Imputations) -> Iterator[Notice]:
@@ -97,7 +97,7 @@ def _lacking_terms(formula: Formula, imputed: Imputations) -> list[str]:
         if used and step.definition and not step.in_analysis:
             is_sum = Expression.parse(step.definition, table).functions <= {"+", "-"}
             missed += [] if is_sum else [step.column]
-    return missed
+    return missed + [name for name in formula.predictors if name in plan.bands]
 
 
 def _remedy_for_terms(formula: Formula, plan: Plan) -> str | None:

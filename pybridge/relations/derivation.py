@@ -40,7 +40,9 @@ class Derivation:
         """
         complete = np.flatnonzero(~np.any([part.missing for part in self.parts], axis=0))
         tolerance = 1e-9 * np.nanstd(self.target.values)
-        draws, rows = np.nonzero(np.abs(self.compute(values.__getitem__) - goal) > tolerance)
+        now_given = self.compute(values.__getitem__)
+        goal = np.broadcast_to(goal, now_given.shape)
+        draws, rows = np.nonzero(np.abs(now_given - goal) > tolerance)
         for start in range(0, len(rows) * bool(complete.size), 2000):
             draw = draws[start : start + 2000]
             row = rows[start : start + 2000]
@@ -50,7 +52,7 @@ class Derivation:
                 p.name: np.where(free[p.name][row, None], p.values[donors], now[p.name])
                 for p in self.parts
             }
-            hits = np.abs(self.compute(tried.__getitem__) - goal[row, None]) <= tolerance
+            hits = np.abs(self.compute(tried.__getitem__) - goal[draw, row, None]) <= tolerance
             distance = sum(
                 ((tried[p.name] - now[p.name]) / np.nanstd(p.values)) ** 2 for p in self.parts
             )

@@ -145,6 +145,9 @@ class Chooser:
             if depends.intersection(part.name for part in derivation.parts):
                 depends.add(derivation.target.name)
                 left_out[derivation.target.name] = Omission.DERIVED
+        for band in spec.leading_bands:
+            if band.target.name == name:
+                left_out[band.parts[0].name] = Omission.BANDED
         for condition in spec.conditions.values():
             if depends.intersection(condition.test.columns):
                 left_out[condition.column] = Omission.CONDITIONAL

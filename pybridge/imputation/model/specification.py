@@ -30,6 +30,7 @@ from pybridge.imputation.model.substantive import HAZARD, Substantive, as_surviv
 from pybridge.imputation.plan import DERIVED, ColumnPlan, Omission
 from pybridge.numerics.cox import nelson_aalen
 from pybridge.numerics.families import BINOMIAL, COUNTS, Family
+from pybridge.relations.bands import band_notice, find_bands
 from pybridge.relations.derivation import Derivation, set_aside_redundant, settle
 from pybridge.relations.normal_model import unseen_levels
 from pybridge.text import listed
@@ -73,11 +74,11 @@ class Specification:
                 f"{listed(sorted(stray))} has a value for 'otherwise' but no condition."
             )
         self.analysed = self.formula.columns if self.formula else []
-        needed = [
-            *self.analysed,
+        ruled = [
             *(part.name for d in declared for part in (d.target, *d.parts)),
             *(name for c in self.conditions.values() for name in (c.column, *c.test.columns)),
         ]
+        needed = [*self.analysed, *ruled]
         if clash := [name for name in needed if name in as_names(options.exclude)]:
             raise DataError(f"{listed(dict.fromkeys(clash))} is both excluded and needed.")
         table.take_as_measurements(needed)
@@ -99,12 +100,24 @@ class Specification:
         declared = _in_order(declared)
         free = [name for name in names if name not in options.derived]
         kept = set_aside_redundant(settle(table, declared), free, protect=needed)
-        self.table = kept.table
-        self.notices = self.notices + kept.notices
-        self.derivations = _in_order([*kept.derivations, *declared])
-        self.passive = [d for d in declared if d.target.name in names]
+        bands = self._bands(kept.table.columns(kept.names), ruled)
+        self.table = settle(kept.table, bands)
+        self.notices = [*self.notices, *kept.notices, *map(band_notice, bands)]
+        wanted = {*self.analysed, *options.protected}
+        # An analysis of the bands alone needs a model of the bands, so there they come first.
+        self.leading_bands = [
+            band
+            for band in bands
+            if band.target.name in wanted and band.parts[0].name not in wanted
+        ]
+        bands = [band for band in bands if band not in self.leading_bands]
+        self.derivations = _in_order([*kept.derivations, *bands, *declared])
+        self.passive = _in_order([*bands, *(d for d in declared if d.target.name in names)])
         self.names = [n for n in names if n in kept.names or n in options.derived]
-        self.targets = [name for name in kept.names if self.table[name].missing_rows.size]
+        banded = {band.target.name for band in bands}
+        self.targets = [
+            name for name in kept.names if self.table[name].missing_rows.size and name not in banded
+        ]
         self.notices += [
             notice
             for notice in unseen_levels(self.table, self.names)
@@ -126,6 +139,15 @@ class Specification:
             values = self._where_it_applies(self.table, name)[name].values
             censored = name in self.methods and self.methods[name].censored
             self.notices += self.bounds[name].notices(name, values, censored)
+
+    def _bands(self, columns: list[Column], ruled: list[str]) -> list[Derivation]:
+        """Not of a column for which the user has a rule or a model."""
+        options = self.options
+        instructed = {*ruled, *options.bounds}
+        for by_column in (options.method, options.predictors):
+            if isinstance(by_column, Mapping):
+                instructed |= by_column.keys()
+        return find_bands([column for column in columns if column.name not in instructed], columns)
 
     def _where_it_applies(self, table: Table, name: str) -> Table:
         """With the column blank elsewhere, as its value there need not keep its bounds."""
@@ -226,7 +248,7 @@ class Specification:
         if is_count and is_whole(column):
             return NEGBIN
         # A residual added to a score of a few steps would spill into its rare ones.
-        short = is_short_scale(len(column.support), np.count_nonzero(~column.missing))
+        short = is_short_scale(len(column.support), int((~column.missing).sum()))
         return (
             POLR if kind == "continuous" and short and name not in self.bounds else DEFAULTS[kind]
         )

@@ -31,6 +31,8 @@ def gather(
                 draws = slice(batch.draws.start, batch.draws.stop)
                 cells[name][draws, np.searchsorted(missing, rows)] = batch.state.cells.pop(name)
     completion = Completion(table, spec.table, cells, m)
+    for band in spec.leading_bands:
+        completion.keep_within(band, random)
     for derivation in spec.derivations:
         completion.constrain(derivation, random)
     for derivation in spec.derivations:
@@ -76,6 +78,15 @@ class Completion:
             derivation.reconcile(values, free, target.values[rows])
         for name in parts:
             self._store(name, rows, values[name])
+
+    def keep_within(self, band: Derivation, random: np.random.Generator) -> None:
+        """An imputed measurement lies in its row's band, whether observed or imputed."""
+        name = band.parts[0].name
+        rows = self.settled[name].missing_rows
+        values = {name: self.current(name, rows)}
+        free = {name: np.ones(len(rows), bool)}
+        band.swap(values, free, self.current(band.target.name, rows), random)
+        self._store(name, rows, values[name])
 
     def derive(self, derivation: Derivation) -> None:
         """A missing total follows from its parts."""

@@ -23,7 +23,7 @@ from pybridge.imputation.methods.method import Method
 from pybridge.imputation.methods.polr import POLR
 from pybridge.imputation.methods.polyreg import POLYREG
 from pybridge.imputation.model.substantive import HAZARD, as_survival
-from pybridge.imputation.plan import DERIVED, ColumnPlan
+from pybridge.imputation.plan import DERIVED, ColumnPlan, Omission
 from pybridge.imputation.repeated.by_subject import baseline_parts
 from pybridge.models.fit import Fit
 from pybridge.models.regression import Regression
@@ -133,7 +133,14 @@ def _steps(imputed: Imputations) -> list[ColumnPlan]:
     if plan.imported:
         raise _NotCovered("Imputations made by another program have no known model.")
     known = all(step.method in METHODS and METHODS[step.method].in_r for step in steps)
-    if not known or any(s.definition for s in plan.steps) or any(s.restricted for s in steps):
+    reasons = {why for step in steps for why in step.left_out.values()}
+    banded = reasons & {Omission.DERIVED, Omission.BANDED}
+    if (
+        not known
+        or banded
+        or any(s.definition for s in plan.steps)
+        or any(s.restricted for s in steps)
+    ):
         raise _NotCovered(_NOT_COVERED)
     if cells_of(imputed) > MAX_IMPUTED_CELLS:
         raise _NotCovered(f"R would take too long beyond {MAX_IMPUTED_CELLS:,} cells.")
