@@ -33,9 +33,9 @@ class DataError(PybridgeError):
 class ModelError(PybridgeError):
     """The data do not determine the quantity asked for.
 
-    >>> pb.fit("delirium ~ male", pb.demo_cohort().query("delirium == 1"), family="binomial")
+    >>> pb.fit("apache ~ male + charlson", pb.demo_cohort().dropna().head(3))
     Traceback (most recent call last):
-    pybridge.errors.ModelError: ...
+    pybridge.errors.ModelError: There are too few usable rows for the 3 terms of ...
     """
 
 

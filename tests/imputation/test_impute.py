@@ -14,7 +14,7 @@ from tests.support import cohort, notice, noticed
 @pytest.mark.parametrize("name", DESIGNS)
 def test_the_defaults_intervals_cover_the_truth(name):
     """A quick run of benchmarks/imputation.py. The limits allow for its Monte Carlo error."""
-    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(32)])
+    coverage, bias, _ = operating(name, [by_default(name, i, True, m=5) for i in range(60)])
     assert coverage >= 84
     assert abs(bias) < 0.637
 

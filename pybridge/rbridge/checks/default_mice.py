@@ -42,6 +42,7 @@ class Beside:
 class MiceDefault(Result):
     """The same model after mice's default imputation: shown beside ours, and not compared.
 
+    >>> from pybridge.rbridge.checks.default_mice import MiceDefault
     >>> print(MiceDefault(why_not="It cannot impute these data.").heading())
     mice's default is not shown. It cannot impute these data.
     """

@@ -46,7 +46,7 @@ def test_the_stored_example_of_version_1_opens_whole():
 
 def test_the_stored_example_of_version_2_opens_whole():
     loaded = pb.load(DATA / "version-2.pbi")
-    expected = pd.read_csv(DATA / "version-2.csv", float_precision="round_trip")
+    expected = pd.read_csv(DATA / "version-2.csv")
     assert_frame_equal(loaded.long(), expected, check_dtype=False, check_exact=True)
     assert (loaded.plan.respected, loaded.plan.model) == (("x:z",), None)
     assert pb.fit("y ~ x * z", loaded).m == 2
@@ -67,7 +67,7 @@ def test_other_files_are_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["version-3", "version-3-long"])
 def test_the_stored_examples_of_version_3_open_whole(name):
-    expected = pd.read_csv(DATA / f"{name}.csv", float_precision="round_trip")
+    expected = pd.read_csv(DATA / f"{name}.csv")
     found = pb.load(DATA / f"{name}.pbi").long().astype(expected.dtypes)
     assert_frame_equal(found, expected, check_exact=True)
 
