@@ -20,7 +20,9 @@ def pressures(n=6000, seed=0):
     return whole, data
 
 
-@pytest.mark.parametrize("formula", ["sbp ~ before", "y ~ high + z", "high ~ before"])
+@pytest.mark.parametrize(
+    "formula", ["sbp ~ before", "y ~ high + z", "y ~ sbp + high + z", "high ~ before"]
+)
 def test_a_measurement_and_its_bands_lost_together_give_the_whole_datas_answer(formula):
     whole, data = pressures()
     imputed = pb.impute(data, formula=formula, m=10, seed=1)

@@ -104,12 +104,8 @@ class Specification:
         self.table = settle(kept.table, bands)
         self.notices = [*self.notices, *kept.notices, *map(band_notice, bands)]
         wanted = {*self.analysed, *options.protected}
-        # An analysis of the bands alone needs a model of the bands, so there they come first.
-        self.leading_bands = [
-            band
-            for band in bands
-            if band.target.name in wanted and band.parts[0].name not in wanted
-        ]
+        # Bands that will be analysed need a model of their own, so they come first.
+        self.leading_bands = [band for band in bands if band.target.name in wanted]
         bands = [band for band in bands if band not in self.leading_bands]
         self.derivations = _in_order([*kept.derivations, *bands, *declared])
         self.passive = _in_order([*bands, *(d for d in declared if d.target.name in names)])
@@ -202,6 +198,7 @@ class Specification:
         leads += [
             tuple(p.name for p in d.parts) for d in self.passive if d.target.name in covariates
         ]
+        leads += [(b.target.name,) for b in self.leading_bands if b.parts[0].name in covariates]
         free = not any(name in columns for columns in leads)
         return name in covariates and free and self.methods[name].compatible
 
