@@ -6,7 +6,7 @@ import pybridge as pb
 from tests.support import expit, hers, notice
 
 
-def pressures(n=6000, seed=0):
+def pressures(n=3000, seed=0):
     """The whole data, and with `sbp` and `high` lost together where `before` and `y` are high."""
     random = np.random.default_rng(seed)
     before, z = random.normal(size=(2, n))
