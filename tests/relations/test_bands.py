@@ -72,3 +72,9 @@ def test_on_hers_the_flag_for_high_pressure_does_not_hold_the_dropouts_down():
     truth = pb.fit(formula, hers(), model=model).coefficients["nvisit"]
     visit = found.tidy().set_index("term").loc["nvisit"]
     assert visit["conf_low"] < truth < visit["conf_high"]
+
+
+def test_bands_never_move_a_measurement_out_of_the_users_bounds():
+    data = pressures(n=600)[1].assign(limit=135.0)
+    options = {"bounds": {"sbp": (None, "limit")}, "formula": "y ~ high"}
+    assert pb.impute(data, m=2, seed=1, **options).cells["sbp"].max() <= 135

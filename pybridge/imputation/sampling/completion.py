@@ -32,7 +32,8 @@ def gather(
                 cells[name][draws, np.searchsorted(missing, rows)] = batch.state.cells.pop(name)
     completion = Completion(table, spec.table, cells, m)
     for band in spec.leading_bands:
-        completion.keep_within(band, random)
+        if band.parts[0].name not in (*spec.bounds, *spec.conditions):  # The user's rules prevail.
+            completion.keep_within(band, random)
     for derivation in spec.derivations:
         completion.constrain(derivation, random)
     for derivation in spec.derivations:
