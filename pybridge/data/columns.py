@@ -102,6 +102,10 @@ class Column:
     def missing_rows(self) -> Array:
         return np.flatnonzero(self.missing)
 
+    def is_missing_with(self, other: Column) -> bool:
+        """In at least half of the other's holes."""
+        return bool(self.missing[other.missing_rows].mean() >= 0.5)
+
     @cached_property
     def support(self) -> Array:
         """The values that a discrete column takes."""

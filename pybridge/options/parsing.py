@@ -27,10 +27,11 @@ def names(texts: Texts, columns: Texts) -> list[str]:
     return [name.strip() for text in texts for name in re.findall(pattern, text) if name.strip()]
 
 
-def pairs(texts: Iterable[str]) -> list[tuple[str, str]]:
+def pairs(texts: Iterable[str], *, at_last_sign: bool = False) -> list[tuple[str, str]]:
     found = []
     for text in texts:
-        name, equals, value = text[1:].partition("=")  # A name may begin with the sign.
+        rest = text[1:]  # A name may begin with the sign.
+        name, equals, value = rest.rpartition("=") if at_last_sign else rest.partition("=")
         if not equals:
             raise ValueError(f"'{text}' is not of the form NAME=VALUE.")
         found.append(((text[0] + name).strip(), value.strip()))
@@ -57,13 +58,7 @@ def grid(text: str, columns: Texts) -> list[float]:
 
 def numbers_by_name(texts: Texts, columns: Texts) -> dict[str, float]:
     """A name may hold the sign, as the term size[<=20] does; a number does not."""
-    found = {}
-    for text in names(texts, columns):
-        name, _, value = text.rpartition("=")
-        if not name:
-            raise ValueError(f"'{text}' is not of the form NAME=VALUE.")
-        found[name.strip()] = number(value.strip())
-    return found
+    return {name: number(text) for name, text in pairs(names(texts, columns), at_last_sign=True)}
 
 
 def contrasts(texts: Texts, terms: Texts) -> dict[str, dict[str, float]]:

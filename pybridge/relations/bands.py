@@ -18,7 +18,6 @@ from pybridge.numerics.linalg import Array
 from pybridge.relations.derivation import Derivation
 
 _MOST_BANDS = 10
-_TOGETHER = 0.5  # share of the measurement's holes in which the band is missing too
 _EVIDENCE = 10  # rows in each of two bands; fewer may be kept apart by chance
 
 
@@ -43,7 +42,7 @@ def find_bands(groupings: Sequence[Column], measurements: Sequence[Column]) -> l
             continue
         for measurement in incomplete:
             finer = len(measurement.support) > len(grouping.support)
-            together = finer and grouping.missing[measurement.missing_rows].mean() >= _TOGETHER
+            together = finer and grouping.is_missing_with(measurement)
             if together and (bands := _bands(grouping, measurement)):
                 description = f"a grouping of '{measurement.name}' into bands"
                 found.append(Derivation(grouping, (measurement,), bands, description))

@@ -18,7 +18,7 @@ _MIN_CORRELATION = 0.1
 _MAX_AUTOMATIC = 25  # columns (van Buuren, 2018, section 6.3.2)
 _MAX_PARAMETERS = 1500  # in one multinomial model
 _ALWAYS_ROOM, _ROWS_PER_TERM = 20, 5  # where any column may be analysed
-_TOGETHER, _ECHO = 0.5, 0.7  # shares of the holes, and of the variance left by other columns
+_ECHO = 0.7  # share of the variance left by other columns
 _TWINS = 0.95
 _SAMPLE = 20_000
 
@@ -121,7 +121,7 @@ class Chooser:
             later = (len(other.missing_rows), self.names.index(other.name))
             if later < (len(own.missing_rows), self.names.index(name)):
                 continue
-            if other.missing[own.missing_rows].mean() >= _TOGETHER and own.kind == "continuous":
+            if other.is_missing_with(own) and own.kind == "continuous":
                 rest = [o for o in others if o != other.name]
                 if self.pilot.explained_by(name, other.name, fitted, rest) > _ECHO:
                     found.append(other.name)
